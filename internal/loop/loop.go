@@ -1,0 +1,104 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+)
+
+// A key that fails comes back after firstBackoff, and after twice as long each time it fails again.
+const (
+	firstBackoff = 5 * time.Millisecond
+	maxBackoff   = 1000 * time.Second
+)
+
+// Loop works through keys. A key that is added many times is worked on once, and never by two
+// workers at a time. An error brings it back with backoff, which success resets.
+type Loop[K comparable] struct {
+	env   *Env
+	work  func(context.Context, K) error
+	queue workqueue.TypedRateLimitingInterface[K]
+	stats queueStats
+}
+
+// New returns a loop that calls work for each key, from Start until ctx ends.
+func New[K comparable](ctx context.Context, env *Env, work func(context.Context, K) error) *Loop[K] {
+	queue := workqueue.NewTypedRateLimitingQueueWithConfig(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstBackoff, maxBackoff),
+		workqueue.TypedRateLimitingQueueConfig[K]{Clock: env.Clock})
+	context.AfterFunc(ctx, queue.ShutDown)
+	return &Loop[K]{env: env, work: work, queue: queue, stats: env.Metrics.queue(env.Name)}
+}
+
+// Add asks for key to be worked on.
+func (l *Loop[K]) Add(key K) {
+	l.queue.Add(key)
+	l.stats.adds.Inc()
+	l.stats.depth.Set(float64(l.queue.Len()))
+}
+
+// AddAt asks for key to be worked on at a time of the part's clock. Of several times for one key
+// only the earliest is kept, so work should ask anew each time it runs. The zero time asks nothing.
+func (l *Loop[K]) AddAt(key K, at time.Time) {
+	if !at.IsZero() {
+		l.queue.AddAfter(key, at.Sub(l.env.Clock.Now()))
+	}
+}
+
+// Start starts the workers.
+func (l *Loop[K]) Start(ctx context.Context, workers int) {
+	for range workers {
+		l.env.Go(func() {
+			for l.next(ctx) {
+			}
+		})
+	}
+}
+
+func (l *Loop[K]) next(ctx context.Context) bool {
+	key, closed := l.queue.Get()
+	if closed {
+		return false
+	}
+	defer l.queue.Done(key)
+	if ctx.Err() != nil {
+		return false
+	}
+	l.stats.depth.Set(float64(l.queue.Len()))
+	start := time.Now()
+	err := l.attempt(ctx, key)
+	l.stats.duration.Observe(time.Since(start).Seconds())
+	if err == nil || ctx.Err() != nil {
+		l.queue.Forget(key)
+		return true
+	}
+	l.env.Log.Log(ctx, severity(err), "will retry", "key", fmt.Sprint(key), "error", err)
+	l.stats.retries.Inc()
+	l.queue.AddRateLimited(key)
+	return true
+}
+
+// attempt keeps one object that trips a bug from taking the whole cluster down.
+func (l *Loop[K]) attempt(ctx context.Context, key K) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return l.work(ctx, key)
+}
+
+// severity keeps lost races, which the next attempt settles, out of the default log.
+func severity(err error) slog.Level {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
+		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return slog.LevelDebug
+	}
+	return slog.LevelWarn
+}
