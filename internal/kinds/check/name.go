@@ -1,0 +1,57 @@
+package check
+
+import (
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// DNSLabel checks a name such as "web-1", of at most 63 characters.
+func DNSLabel(at Field, name string) bool {
+	return at.Problems(name, validation.IsDNS1123Label(name))
+}
+
+// DNSSubdomain checks a name such as "web.example.com", of at most 253 characters.
+func DNSSubdomain(at Field, name string) bool {
+	return at.Problems(name, validation.IsDNS1123Subdomain(name))
+}
+
+// QualifiedName checks a name with an optional domain, such as "example.com/Name". Label keys
+// have this form.
+func QualifiedName[T ~string](at Field, name T) bool {
+	return at.Problems(name, content.IsLabelKey(string(name)))
+}
+
+// LabelValue checks the value of a label.
+func LabelValue(at Field, value string) bool {
+	return at.Problems(value, content.IsLabelValue(value))
+}
+
+// DataKey checks a key of a ConfigMap or a Secret.
+func DataKey(at Field, key string) bool {
+	return at.Problems(key, validation.IsConfigMapKey(key))
+}
+
+// PathSegment checks that name can be one segment of a URL's path.
+func PathSegment(at Field, name string) bool {
+	return at.Problems(name, content.IsPathSegmentName(name))
+}
+
+// NameIsPathSegment is the ValidName of kinds that take any name which fits in a URL.
+func NameIsPathSegment(name string, prefix bool) []string {
+	if prefix {
+		return content.IsPathSegmentPrefix(name)
+	}
+	return content.IsPathSegmentName(name)
+}
+
+// Labels checks the keys and values of a set of labels.
+func Labels(at Field, labels map[string]string) bool {
+	return at.Add(metavalidation.ValidateLabels(labels, at.path)...)
+}
+
+// Annotations checks the keys and the total size of a set of annotations.
+func Annotations(at Field, annotations map[string]string) bool {
+	return at.Add(apivalidation.ValidateAnnotations(annotations, at.path)...)
+}
