@@ -71,3 +71,25 @@ func availableAt(pod *corev1.Pod, minReadySeconds int32) time.Time {
 	}
 	return ready.LastTransitionTime.Add(time.Duration(minReadySeconds) * time.Second)
 }
+
+// Filter returns the pods that pass a test such as [Active], in their order.
+func Filter(pods []*corev1.Pod, test func(*corev1.Pod) bool) []*corev1.Pod {
+	var passed []*corev1.Pod
+	for _, pod := range pods {
+		if test(pod) {
+			passed = append(passed, pod)
+		}
+	}
+	return passed
+}
+
+// Count returns how many pods pass a test, in the type that a status counts in.
+func Count(pods []*corev1.Pod, test func(*corev1.Pod) bool) int32 {
+	var n int32
+	for _, pod := range pods {
+		if test(pod) {
+			n++
+		}
+	}
+	return n
+}
