@@ -1,0 +1,52 @@
+//go:build linux
+
+package podnet
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// refuseOverlap fails if one of the cluster's ranges would hide something that the host can reach.
+func refuseOverlap(cfg Config, links []netlink.Link) error {
+	// Every table counts: the local one holds the host's addresses, and VPNs keep their own.
+	routes, err := dump("routes", func() ([]netlink.Route, error) {
+		return netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
+	})
+	if err != nil {
+		return err
+	}
+	for _, own := range cfg.ranges() {
+		for _, route := range routes {
+			if isDefault(route) || !own.Overlaps(prefixOf(route.Dst)) {
+				continue
+			}
+			return fmt.Errorf("the %s range %s overlaps %s, %s; choose another with %s",
+				own.name, own.Prefix, route.Dst, holder(prefixOf(route.Dst), route.LinkIndex, links), own.flag)
+		}
+	}
+	return nil
+}
+
+// isDefault also knows the two halves with which a VPN overrides the default route.
+func isDefault(route netlink.Route) bool {
+	return route.Dst == nil || prefixOf(route.Dst).Bits() <= 1
+}
+
+// holder says whose a route is.
+func holder(dst netip.Prefix, linkIndex int, links []netlink.Link) string {
+	for _, link := range links {
+		if r, ok := recordOf(link); ok && (r.Pods.Overlaps(dst) || r.Services.Overlaps(dst)) {
+			return "which another proa cluster uses (link " + link.Attrs().Name + ")"
+		}
+	}
+	for _, link := range links {
+		if link.Attrs().Index == linkIndex {
+			return "which the host reaches through " + link.Attrs().Name
+		}
+	}
+	return "for which the host has a route"
+}
