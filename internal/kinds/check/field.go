@@ -1,5 +1,5 @@
-// Package check holds the validators that kinds share. A [Field] is a place in an object; a
-// validator is given one, and reports there what is wrong:
+// Package check holds the validators, defaults and warnings that kinds share. A [Field] is a place
+// in an object; a validator is given one, and reports there what is wrong:
 //
 //	func validatePort(at check.Field, port corev1.ServicePort) {
 //		check.Port(at.Child("port"), port.Port)

@@ -1,8 +1,12 @@
 package check
 
 import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -54,4 +58,14 @@ func Labels(at Field, labels map[string]string) bool {
 // Annotations checks the keys and the total size of a set of annotations.
 func Annotations(at Field, annotations map[string]string) bool {
 	return at.Add(apivalidation.ValidateAnnotations(annotations, at.path)...)
+}
+
+// FinalizerDomain checks that a finalizer is one of Kubernetes' own, or names its owner's domain.
+func FinalizerDomain(at Field, name string) bool {
+	ok := strings.Contains(name, "/") || name == string(corev1.FinalizerKubernetes) ||
+		name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents
+	if !ok {
+		at.Invalid(name, "a finalizer of your own needs a domain, as in example.com/%s", name)
+	}
+	return ok
 }

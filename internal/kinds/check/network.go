@@ -58,3 +58,13 @@ func EndpointIP(at Field, address string) bool {
 	}
 	return false
 }
+
+// HostName checks a DNS name in a place where an address would be a mistake.
+func HostName(at Field, name string) bool {
+	valid := DNSSubdomain(at, name)
+	if netutils.ParseIPSloppy(name) != nil {
+		at.Invalid(name, "is an IP address, where a DNS name is needed")
+		return false
+	}
+	return valid
+}

@@ -60,17 +60,6 @@ func PositiveQuantity(at Field, amount resource.Quantity) bool {
 	return amount.Sign() > 0
 }
 
-// RoundResources rounds every amount up to thousandths, the finest that the API keeps. It is the
-// default of every ResourceList.
-func RoundResources(lists ...corev1.ResourceList) {
-	for _, list := range lists {
-		for name, amount := range list {
-			amount.RoundUp(resource.Milli)
-			list[name] = amount
-		}
-	}
-}
-
 // IsHugePages reports whether name is memory in pages of some size.
 func IsHugePages(name corev1.ResourceName) bool {
 	return strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix)

@@ -21,6 +21,11 @@ func Required[T comparable](at Field, value T) bool {
 	return value != zero
 }
 
+// Absent refuses a field that is set, and says why.
+func Absent(at Field, set bool, why string) bool {
+	return !set || at.Add(field.Forbidden(at.path, why))
+}
+
 // NotEmpty checks that a list has an item.
 func NotEmpty[T any](at Field, items []T) bool {
 	if len(items) == 0 {
