@@ -1,0 +1,97 @@
+package volumes
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/storage/ephemeral"
+	"k8s.io/utils/ptr"
+
+	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/loop"
+)
+
+const (
+	claimFinalizer  = "kubernetes.io/pvc-protection"
+	volumeFinalizer = "kubernetes.io/pv-protection"
+)
+
+// StartVolumeProtection keeps a deleted volume for as long as it is bound.
+func StartVolumeProtection(ctx context.Context, env *loop.Env) error {
+	_, err := protect(ctx, env, volumeFinalizer, func(v *volume) bool { return v.Status.Phase == corev1.VolumeBound })
+	return err
+}
+
+// StartClaimProtection keeps a deleted claim for as long as a scheduled pod uses it.
+func StartClaimProtection(ctx context.Context, env *loop.Env) error {
+	pods := client.For[*corev1.Pod](env.Client)
+	queue, err := protect(ctx, env, claimFinalizer, func(c *claim) bool {
+		return slices.ContainsFunc(pods.List(client.Query{Namespace: c.Namespace}), func(pod *corev1.Pod) bool { return uses(pod, c) })
+	})
+	if err != nil {
+		return err
+	}
+	return pods.Watch(ctx, client.Query{}, func(old, cur *corev1.Pod) {
+		if old == nil || cur != nil && !stopped(cur) {
+			return
+		}
+		for i := range old.Spec.Volumes {
+			if name := claimName(old, &old.Spec.Volumes[i]); name != "" {
+				queue.Add(client.Key{Namespace: old.Namespace, Name: name})
+			}
+		}
+	})
+}
+
+// protect keeps a finalizer on every object of a type, until it is deleted and no longer in use.
+func protect[T client.Object](ctx context.Context, env *loop.Env, finalizer string, inUse func(T) bool) (*loop.Loop[client.Key], error) {
+	objects := client.For[T](env.Client)
+	queue := loop.New(ctx, env, func(ctx context.Context, key client.Key) error {
+		obj, ok := objects.Get(key)
+		if !ok {
+			return nil
+		}
+		finalizers := slices.Clone(obj.GetFinalizers())
+		switch i, deleted := slices.Index(finalizers, finalizer), obj.GetDeletionTimestamp() != nil; {
+		case i < 0 && !deleted:
+			finalizers = append(finalizers, finalizer)
+		case i >= 0 && deleted && !inUse(obj):
+			finalizers = slices.Delete(finalizers, i, i+1)
+		default:
+			return nil
+		}
+		edited := obj.DeepCopyObject().(T)
+		edited.SetFinalizers(finalizers)
+		_, err := objects.Update(ctx, edited)
+		return err
+	})
+	queue.Start(ctx, 2)
+	return queue, objects.WatchEach(ctx, client.Query{}, func(obj T) { queue.Add(client.KeyOf(obj)) })
+}
+
+// uses leaves out a pod without a node, since the scheduler places none whose claim is deleted.
+func uses(pod *corev1.Pod, c *claim) bool {
+	return pod.Spec.NodeName != "" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		// A pod that is deleted in the foreground waits for its own claim, which must not wait for it.
+		return claimName(pod, &v) == c.Name && (v.Ephemeral == nil || metav1.IsControlledBy(c, pod) && !stopped(pod))
+	})
+}
+
+// stopped reports whether only finalizers keep a deleted pod.
+func stopped(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil && ptr.Equal(pod.DeletionGracePeriodSeconds, new(int64(0)))
+}
+
+// claimName is empty for a volume that needs no claim.
+func claimName(pod *corev1.Pod, v *corev1.Volume) string {
+	switch {
+	case v.PersistentVolumeClaim != nil:
+		return v.PersistentVolumeClaim.ClaimName
+	case v.Ephemeral != nil:
+		return ephemeral.VolumeClaimName(pod, v)
+	default:
+		return ""
+	}
+}
