@@ -1,0 +1,166 @@
+package store
+
+import (
+	"fmt"
+	"maps"
+	"sync"
+
+	"github.com/google/btree"
+)
+
+const treeDegree = 16
+
+// Resource describes one collection of objects.
+type Resource struct {
+	// Name is the collection's folder in etcd, such as "pods".
+	Name       string
+	Namespaced bool
+	New        func() Object
+	// Fields are the selectable fields beside name and namespace.
+	Fields map[string]func(Object) string
+	// Encrypted keeps the objects from reaching etcd in the clear.
+	Encrypted bool
+}
+
+// Collection is the cache of one resource, and the way to write to it.
+type Collection struct {
+	store    *Store
+	resource Resource
+	fields   map[string]func(Object) string
+
+	mu      sync.RWMutex
+	entries *btree.BTreeG[item]
+	index   index
+	history history
+	// damaged holds the values that would not decode, by path.
+	damaged     map[string]*DamagedError
+	cursors     map[interest]map[*Cursor]struct{}
+	subscribers map[*subscriber]struct{}
+}
+
+// item keeps the path beside the entry, so that a search need not follow pointers.
+type item struct {
+	path  string
+	entry *Entry
+}
+
+// DamagedError names a stored value that cannot be read.
+type DamagedError struct {
+	Key      string
+	Cause    error
+	revision int64
+}
+
+func (e *DamagedError) Error() string {
+	return fmt.Sprintf("the stored value %s cannot be read: %v", e.Key, e.Cause)
+}
+
+func newCollection(s *Store, r Resource) *Collection {
+	fields := map[string]func(Object) string{NameField: Object.GetName, NamespaceField: Object.GetNamespace}
+	maps.Copy(fields, r.Fields)
+	return &Collection{
+		store: s, resource: r, fields: fields,
+		entries:     btree.NewG(treeDegree, func(a, b item) bool { return a.path < b.path }),
+		index:       newIndex(),
+		damaged:     map[string]*DamagedError{},
+		cursors:     map[interest]map[*Cursor]struct{}{},
+		subscribers: map[*subscriber]struct{}{},
+	}
+}
+
+func (c *Collection) etcdKey(path string) string { return objectPrefix + c.resource.Name + "/" + path }
+
+// Get returns the cached entry, or nil if there is none. The only error is a [DamagedError].
+func (c *Collection) Get(key Key) (*Entry, error) {
+	path := pathOf(key)
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if damage := c.damaged[path]; damage != nil {
+		return nil, damage
+	}
+	found, _ := c.entries.Get(item{path: path})
+	return found.entry, nil
+}
+
+// Len returns the number of objects.
+func (c *Collection) Len() int {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.entries.Len()
+}
+
+// revision returns the revision that the collection shows. The caller holds the lock.
+func (c *Collection) revision() int64 {
+	// The store's revision moves only after a whole batch of changes.
+	return max(c.store.Revision(), c.history.last())
+}
+
+// value is what the feed read under one key: an entry, damage, or neither for a deletion.
+type value struct {
+	entry  *Entry
+	damage *DamagedError
+}
+
+// apply takes one change from the feed.
+func (c *Collection) apply(path string, v value, revision int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if event, changed := c.set(path, v, revision); changed {
+		c.history.add(event)
+		c.wake(event)
+	}
+}
+
+// replace makes the collection hold exactly values. The steps that led there are lost, so history
+// starts anew and watchers must list again.
+func (c *Collection) replace(values map[string]value, revision int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.damaged)
+	c.entries.Clone().Ascend(func(held item) bool {
+		if now := values[held.path].entry; now == nil {
+			c.set(held.path, value{}, revision)
+		} else if now.Revision == held.entry.Revision {
+			delete(values, held.path)
+		}
+		return true
+	})
+	for path, v := range values {
+		c.set(path, v, revision)
+	}
+	c.history = history{floor: revision}
+	for _, cursors := range c.cursors {
+		for cursor := range cursors {
+			cursor.wake(0)
+		}
+	}
+}
+
+// set changes the tree and the indexes, and tells the subscribers.
+func (c *Collection) set(path string, v value, revision int64) (event Event, changed bool) {
+	delete(c.damaged, path)
+	if v.damage != nil {
+		c.damaged[path] = v.damage
+	}
+	var old item
+	if v.entry != nil {
+		old, _ = c.entries.ReplaceOrInsert(item{path, v.entry})
+	} else if old, _ = c.entries.Delete(item{path: path}); old.entry == nil {
+		return Event{}, false
+	}
+	event = Event{Revision: revision, Old: old.entry, New: v.entry}
+	c.audit(event.Old)
+	c.index.update(path, event.Old, event.New)
+	c.store.used.Add(size(event.New) - size(event.Old))
+	for s := range c.subscribers {
+		s.offer(event)
+	}
+	return event, true
+}
+
+func size(e *Entry) int64 {
+	if e == nil {
+		return 0
+	}
+	return int64(len(e.JSON))
+}

@@ -1,0 +1,184 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	// MaxObjectBytes bounds one object's JSON. It leaves room for a ConfigMap of 1 MiB whose every
+	// character JSON must escape.
+	MaxObjectBytes = 8 << 20
+	// deletionSlack is how much an object may grow in a full store, since a deletion begins by
+	// adding a timestamp, a finalizer or a status.
+	deletionSlack = 4 << 10
+)
+
+// Why a Commit stored nothing.
+var (
+	// ErrStale says that the change was made from a state that is no more. The cache now shows the new one.
+	ErrStale = errors.New("the object changed meanwhile")
+	// ErrTooLarge says that the object is past MaxObjectBytes.
+	ErrTooLarge = fmt.Errorf("the object is larger than %d MiB as JSON", MaxObjectBytes>>20)
+	// ErrUnreadable says that the object has a value, such as the year 10000, that JSON cannot carry.
+	ErrUnreadable = errors.New("the object could not be read back once stored")
+	// ErrFull says that the store is at its quota.
+	ErrFull = errors.New("the store is full")
+)
+
+// Change is one transaction. It writes one object, so that no two share a revision.
+type Change struct {
+	Key Key
+	// Old is the state that the change was made from: nil to create.
+	Old *Entry
+	// New is the state to store: nil to delete. Commit clears its resourceVersion.
+	New Object
+	// Take and Release are claims. The change is stale if another object has taken one.
+	Take, Release []string
+	// Guards must all still hold.
+	Guards []Guard
+	// Fence, if set, must still be the current one.
+	Fence *Fence
+}
+
+// Guard is the demand that another object has not changed.
+type Guard struct {
+	key      string
+	revision int64
+}
+
+// Guard returns the demand that an object is still at a revision.
+func (c *Collection) Guard(key Key, revision int64) Guard {
+	return Guard{c.etcdKey(pathOf(key)), revision}
+}
+
+func (g Guard) compare() clientv3.Cmp {
+	return clientv3.Compare(clientv3.ModRevision(g.key), "=", g.revision)
+}
+
+// prepared is a write's work, kept for the feed so that it need not decode the value again.
+type prepared struct {
+	value, json []byte
+	object      Object
+}
+
+// Commit makes a change durable, and returns once the cache holds it. It returns the new entry:
+// nil after a deletion, and Old itself if the change changes nothing.
+func (c *Collection) Commit(ctx context.Context, change Change) (*Entry, error) {
+	path := pathOf(change.Key)
+	key := c.etcdKey(path)
+	if change.New == nil {
+		_, err := c.transact(ctx, key, change, clientv3.OpDelete(key))
+		return nil, err
+	}
+	change.New.SetResourceVersion("")
+	stored, err := json.Marshal(change.New)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
+	}
+	if old := change.Old; old != nil && bytes.Equal(withVersion(stored, old.Object.GetResourceVersion()), old.JSON) {
+		return old, nil
+	}
+	p, err := c.prepare(key, stored, change.Old)
+	if err != nil {
+		return nil, err
+	}
+	c.store.prepared.Store(key, p)
+	defer c.store.prepared.CompareAndDelete(key, p)
+	revision, err := c.transact(ctx, key, change, clientv3.OpPut(key, string(p.value)))
+	if err != nil {
+		return nil, err
+	}
+	if cached, _ := c.Get(change.Key); cached != nil && cached.Revision == revision {
+		return cached, nil
+	}
+	obj, err := c.decode(stored)
+	if err != nil {
+		return nil, err
+	}
+	return newEntry(path, stored, obj, revision), nil
+}
+
+// prepare checks that the store can take a value and give it back.
+func (c *Collection) prepare(key string, stored []byte, old *Entry) (*prepared, error) {
+	if len(stored) > MaxObjectBytes {
+		return nil, ErrTooLarge
+	}
+	growth, used, quota := int64(len(stored))-size(old), c.store.used.Load(), c.store.config.Quota
+	if used+growth > quota && (old == nil || growth > deletionSlack) {
+		return nil, fmt.Errorf("%w: its objects take %d of %d MiB; delete some, or raise --store-quota", ErrFull, used>>20, quota>>20)
+	}
+	obj, err := c.decode(stored)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
+	}
+	p := &prepared{value: stored, json: stored, object: obj}
+	if c.resource.Encrypted {
+		p.value = c.store.keyring.seal(key, stored)
+	}
+	return p, nil
+}
+
+// Discard deletes a value that cannot be read.
+func (c *Collection) Discard(ctx context.Context, damage *DamagedError) error {
+	unchanged := Guard{damage.Key, damage.revision}.compare()
+	_, err := c.store.transact(ctx, []clientv3.Cmp{unchanged}, []clientv3.Op{clientv3.OpDelete(damage.Key)})
+	return err
+}
+
+func (c *Collection) transact(ctx context.Context, key string, change Change, write clientv3.Op) (int64, error) {
+	own := Guard{key: key}
+	if change.Old != nil {
+		own.revision = change.Old.Revision
+	}
+	conditions, writes := []clientv3.Cmp{own.compare()}, []clientv3.Op{write}
+	for _, guard := range change.Guards {
+		conditions = append(conditions, guard.compare())
+	}
+	for _, claim := range change.Take {
+		conditions = append(conditions, Guard{key: c.claimKey(claim)}.compare())
+		writes = append(writes, clientv3.OpPut(c.claimKey(claim), key))
+	}
+	for _, claim := range change.Release {
+		writes = append(writes, clientv3.OpDelete(c.claimKey(claim)))
+	}
+	if change.Fence != nil {
+		return change.Fence.transact(ctx, conditions, writes)
+	}
+	return c.store.transact(ctx, conditions, writes)
+}
+
+// transact returns the transaction's revision once the cache has reached it.
+func (s *Store) transact(ctx context.Context, conditions []clientv3.Cmp, writes []clientv3.Op) (int64, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	// A write that has begun is seen to its end, so that its outcome is known even if its caller left.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), etcdTimeout)
+	defer cancel()
+	answer, err := s.etcd.Txn(ctx).If(conditions...).Then(writes...).Commit()
+	if errors.Is(err, rpctypes.ErrNoSpace) {
+		// etcd may have applied the write all the same, so the caller must look again.
+		if err := s.reclaim(ctx); err != nil {
+			return 0, unavailable(err)
+		}
+		return 0, unavailable(errors.New("its file was full of past states, which are now removed; try again"))
+	}
+	if err != nil {
+		return 0, unavailable(err)
+	}
+	if err := s.Await(ctx, answer.Header.Revision); err != nil {
+		return 0, err
+	}
+	s.watchFile()
+	if !answer.Succeeded {
+		return 0, ErrStale
+	}
+	return answer.Header.Revision, nil
+}

@@ -1,0 +1,106 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	// DefaultRetention is the Config.Retention that upstream has.
+	DefaultRetention = 5 * time.Minute
+	// minWaste is the least unused room in etcd's file that is worth a pause to defragment.
+	minWaste = 8 << 20
+)
+
+// defaultQuota leaves room in memory for the decoded objects, which take several times their JSON.
+func defaultQuota() int64 {
+	const unknown, most = 1 << 30, 8 << 30
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return unknown
+	}
+	memory, err := proc.Meminfo()
+	if err != nil || memory.MemTotalBytes == nil {
+		return unknown
+	}
+	return int64(min(*memory.MemTotalBytes/8, most))
+}
+
+// fileQuota bounds etcd's file, which also holds past states and the slack of its pages.
+func fileQuota(quota int64) int64 { return 4*quota + 64<<20 }
+
+// maintain keeps memory and etcd's file from growing with uptime.
+func (s *Store) maintain() {
+	ticker := time.NewTicker(s.config.Retention)
+	defer ticker.Stop()
+	for forgotten, old := int64(0), s.Revision(); ; old = s.Revision() {
+		var err error
+		select {
+		case <-s.life.Done():
+			return
+		case <-s.crowded:
+			err = s.reclaim(s.life)
+		case <-ticker.C:
+			if old > forgotten {
+				forgotten, err = old, s.forget(old)
+			}
+		}
+		if err != nil && s.life.Err() == nil {
+			s.config.Log.Warn("past states were not removed from the store", "error", err)
+		}
+	}
+}
+
+// forget drops the states that had been replaced by a revision.
+func (s *Store) forget(revision int64) error {
+	for _, c := range s.collections {
+		c.mu.Lock()
+		c.history.forget(revision)
+		c.mu.Unlock()
+	}
+	s.reclaiming.Lock()
+	defer s.reclaiming.Unlock()
+	return s.compact(s.life, revision)
+}
+
+// watchFile has past states removed early if they come faster than Retention clears them.
+func (s *Store) watchFile() {
+	if _, inUse := s.member.fileSize(); inUse > fileQuota(s.config.Quota)*3/4 {
+		select {
+		case s.crowded <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// reclaim removes all past states from etcd, and lifts the alarm that it raises when full.
+// Watchers do not notice: they read the cache's history.
+func (s *Store) reclaim(ctx context.Context) error {
+	s.reclaiming.Lock()
+	defer s.reclaiming.Unlock()
+	if err := s.compact(ctx, s.Revision()); err != nil {
+		return err
+	}
+	return s.member.disarm(ctx)
+}
+
+func (s *Store) compact(ctx context.Context, revision int64) error {
+	if _, err := s.etcd.Compact(ctx, revision, clientv3.WithCompactPhysical()); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
+		return err
+	}
+	if size, inUse := s.member.fileSize(); size-inUse > max(inUse, minWaste) || size > fileQuota(s.config.Quota)*3/4 {
+		return s.member.defragment()
+	}
+	return nil
+}
+
+// FileSize returns the size of etcd's file.
+func (s *Store) FileSize() int64 {
+	size, _ := s.member.fileSize()
+	return size
+}
