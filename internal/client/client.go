@@ -6,6 +6,7 @@ package client
 import (
 	"context"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -64,6 +65,8 @@ type Interface interface {
 	List(r Resource, q Query) []Object
 	// Fetch is a consistent read: it sees every write that any client had finished.
 	Fetch(ctx context.Context, r Resource, key Key) (Object, error)
+	// FetchScale reads the scale subresource. Update writes it.
+	FetchScale(ctx context.Context, r Resource, key Key) (*autoscalingv1.Scale, error)
 
 	Create(ctx context.Context, r Resource, obj Object) (Object, error)
 	// Update replaces an object, or the part that a subresource such as "status" covers.

@@ -114,6 +114,8 @@ type Traits struct {
 	OrphanByDefault bool
 	// NoDeleteCollection takes the deletecollection verb away.
 	NoDeleteCollection bool
+	// AnyFinalizer lets a finalizer's name have no domain.
+	AnyFinalizer bool
 	// Question marks a kind that is posted and answered but never stored, such as a TokenReview.
 	// Only Default and Validate apply to it, and its metadata is not checked.
 	Question bool

@@ -1,0 +1,93 @@
+package codec
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// A protobuf body is this prefix and a runtime.Unknown, which holds the kind and the message.
+const protobufPrefix = "k8s\x00"
+
+// Message is an API type that has a protobuf form.
+type Message interface {
+	Size() int
+	Marshal() ([]byte, error)
+	Unmarshal([]byte) error
+}
+
+func decodeProtobuf(body []byte, into runtime.Object) error {
+	message, ok := into.(Message)
+	if !ok {
+		return fmt.Errorf("%T has no protobuf form", into)
+	}
+	wrapped, ok := bytes.CutPrefix(body, []byte(protobufPrefix))
+	if !ok {
+		return errors.New(`a protobuf body must start with "k8s\x00"`)
+	}
+	var envelope runtime.Unknown
+	if err := envelope.Unmarshal(wrapped); err != nil {
+		return err
+	}
+	if countMessages(envelope.Raw, 0) > MaxObjects {
+		return errTooMany
+	}
+	if err := message.Unmarshal(envelope.Raw); err != nil {
+		return err
+	}
+	into.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(envelope.APIVersion, envelope.Kind))
+	return nil
+}
+
+// countMessages returns how many messages data may hold. The wire does not tell a message from a
+// string, so every string counts, and so does whatever in it parses.
+func countMessages(data []byte, depth int) (count int) {
+	// No API type is nested deeper.
+	const deepest = 24
+	for len(data) > 0 && depth < deepest {
+		_, kind, length := protowire.ConsumeField(data)
+		if length < 0 {
+			break
+		}
+		if kind == protowire.BytesType {
+			_, _, tag := protowire.ConsumeTag(data)
+			inner, _ := protowire.ConsumeBytes(data[tag:])
+			count += 1 + countMessages(inner, depth+1)
+		}
+		data = data[length:]
+	}
+	return count
+}
+
+// WriteProtobuf writes a body whose message, of the given size, comes from write.
+func WriteProtobuf(w io.Writer, kind schema.GroupVersionKind, size int, write func(io.Writer) error) error {
+	if _, err := io.WriteString(w, protobufPrefix); err != nil {
+		return err
+	}
+	var envelope runtime.Unknown
+	envelope.APIVersion, envelope.Kind = kind.ToAPIVersionAndKind()
+	_, err := envelope.MarshalToWriter(w, size, func(w io.Writer) (int, error) { return size, write(w) })
+	return err
+}
+
+// EncodeProtobuf returns an object as a body.
+func EncodeProtobuf(obj runtime.Object) ([]byte, error) {
+	message, ok := obj.(Message)
+	if !ok {
+		return nil, fmt.Errorf("%T has no protobuf form", obj)
+	}
+	var envelope runtime.Unknown
+	envelope.APIVersion, envelope.Kind = obj.GetObjectKind().GroupVersionKind().ToAPIVersionAndKind()
+	var err error
+	if envelope.Raw, err = message.Marshal(); err != nil {
+		return nil, err
+	}
+	body := make([]byte, len(protobufPrefix)+envelope.Size())
+	_, err = envelope.MarshalTo(body[copy(body, protobufPrefix):])
+	return body, err
+}

@@ -1,0 +1,88 @@
+package registry
+
+import (
+	"context"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/proa-run/proa/internal/kinds"
+	"github.com/proa-run/proa/internal/store"
+)
+
+// Operation is what a write does.
+type Operation string
+
+// The operations that admission sees.
+const (
+	Create Operation = "CREATE"
+	Update Operation = "UPDATE"
+	Delete Operation = "DELETE"
+)
+
+// Plugin is one step of admission. Either function may be nil, and an error refuses the write.
+// All plugins mutate, in order, before the kind's own validation; all validate after it.
+type Plugin struct {
+	Name     string
+	Mutate   func(context.Context, *Write) error
+	Validate func(context.Context, *Write) error
+}
+
+// Write is one attempt at a write. If it loses a race, admission sees a new attempt.
+type Write struct {
+	*Request
+	Operation   Operation
+	Kind        *kinds.Kind
+	Subresource string
+	// Object is nil in a delete. Only Mutate may change it. In a write to the scale subresource it
+	// is the whole object, and in a post to an action it is the body.
+	Object Object
+	// Old is nil in a create. It is shared.
+	Old Object
+
+	registry *Registry
+	guards   []store.Guard
+	finally  []func(committed bool)
+}
+
+// Admit adds plugins to the end of the chain.
+func (r *Registry) Admit(plugins ...Plugin) { r.plugins = append(r.plugins, plugins...) }
+
+// DependsOn makes the attempt start again if obj, which came from the cache, changes before the
+// commit. So a decision that rests on obj is never out of date.
+func (w *Write) DependsOn(resource schema.GroupVersionResource, obj Object) {
+	revision, _ := strconv.ParseInt(obj.GetResourceVersion(), 10, 64)
+	w.guards = append(w.guards, w.registry.Endpoint(resource, "").stored.Guard(store.KeyOf(obj), revision))
+}
+
+// Finally has done called when the attempt ends. If it committed, the cache already shows it.
+func (w *Write) Finally(done func(committed bool)) { w.finally = append(w.finally, done) }
+
+func (e *Endpoint) newWrite(req *Request, op Operation, obj, old Object) *Write {
+	return &Write{Request: req, Operation: op, Kind: e.Kind, Subresource: e.Subresource, Object: obj, Old: old, registry: e.registry}
+}
+
+func (w *Write) end(committed bool) {
+	for _, done := range w.finally {
+		done(committed)
+	}
+}
+
+func (w *Write) mutate(ctx context.Context) error {
+	return w.run(ctx, func(p Plugin) func(context.Context, *Write) error { return p.Mutate })
+}
+
+func (w *Write) admit(ctx context.Context) error {
+	return w.run(ctx, func(p Plugin) func(context.Context, *Write) error { return p.Validate })
+}
+
+func (w *Write) run(ctx context.Context, phase func(Plugin) func(context.Context, *Write) error) error {
+	for _, plugin := range w.registry.plugins {
+		if step := phase(plugin); step != nil {
+			if err := step(ctx, w); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

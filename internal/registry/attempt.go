@@ -1,0 +1,97 @@
+package registry
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/proa-run/proa/internal/store"
+)
+
+// state is one object as an attempt finds it. Both fields are nil if it does not exist.
+type state struct {
+	key   store.Key
+	entry *store.Entry
+	// object is the entry's object in the form of the endpoint's kind.
+	object Object
+}
+
+// Outcome is what a write did.
+type Outcome struct {
+	Item
+	Created, Deleted bool
+	committed        bool
+}
+
+// optimistically runs attempt on the cached state of an object until it does not lose a race.
+// An attempt that commits has proved that state current. One that does not (a refusal, a dry run,
+// no change) proves nothing, so a consistent read must confirm what it saw.
+func (e *Endpoint) optimistically(ctx context.Context, key store.Key, attempt func(state) (Outcome, error)) (Outcome, error) {
+	for {
+		found, err := e.cached(ctx, key)
+		if err != nil {
+			return Outcome{}, apiError(err)
+		}
+		outcome, err := attempt(found)
+		if errors.Is(err, store.ErrStale) {
+			continue
+		}
+		if outcome.committed || errors.Is(err, store.ErrUnavailable) {
+			return outcome, apiError(err)
+		}
+		if err := e.registry.store.Sync(ctx); err != nil {
+			return Outcome{}, apiError(err)
+		}
+		if now, _ := e.stored.Get(key); now == found.entry {
+			return outcome, apiError(err)
+		}
+	}
+}
+
+func (e *Endpoint) cached(ctx context.Context, key store.Key) (state, error) {
+	entry, err := e.stored.Get(key)
+	if entry == nil {
+		return state{key: key}, err
+	}
+	item, err := e.show(ctx, entry)
+	if err != nil {
+		return state{}, err
+	}
+	return state{key, entry, item.Object.(Object)}, nil
+}
+
+// save replaces the state that an attempt found with obj, or with nothing if obj is nil.
+func (e *Endpoint) save(ctx context.Context, w *Write, found state, obj Object) (Outcome, error) {
+	outcome := Outcome{Item: Item{Object: obj}, Created: found.entry == nil, Deleted: obj == nil}
+	if w.DryRun {
+		return outcome, nil
+	}
+	change := store.Change{Key: found.key, Old: found.entry, Guards: w.guards, Fence: w.fence}
+	if e.Kind.Claims != nil {
+		had, has := e.claims(found.object), e.claims(obj)
+		change.Take, change.Release = has.Difference(had).UnsortedList(), had.Difference(has).UnsortedList()
+	}
+	var err error
+	if obj != nil {
+		if change.New, err = e.registry.toStored(ctx, e.Kind, obj); err != nil {
+			return Outcome{}, err
+		}
+	}
+	entry, err := e.stored.Commit(ctx, change)
+	if err != nil {
+		return Outcome{}, err
+	}
+	outcome.committed = entry != found.entry
+	if entry != nil {
+		outcome.Item, err = e.show(ctx, entry)
+	}
+	return outcome, err
+}
+
+func (e *Endpoint) claims(obj Object) sets.Set[string] {
+	if obj == nil {
+		return nil
+	}
+	return sets.New(e.Kind.Claims(obj)...)
+}

@@ -1,0 +1,142 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/store"
+)
+
+// local is the client of the parts inside this program. It reads the cache itself, and its writes
+// take the same way as any other, without HTTP and decoding.
+type local struct {
+	registry *Registry
+	request  Request
+}
+
+// Client returns a local client that writes as manager, and only while fence, if any, holds.
+func (r *Registry) Client(manager string, fence *store.Fence) client.Interface {
+	user := User{Name: "system:proa:" + manager, Groups: []string{"system:masters", "system:authenticated"}}
+	return &local{r, Request{User: user, Manager: manager, fence: fence}}
+}
+
+func (c *local) Resources() []client.ResourceInfo {
+	var stored []client.ResourceInfo
+	for _, k := range c.registry.kinds {
+		if k.View == nil && !k.Question {
+			stored = append(stored, client.ResourceInfo{Resource: k.Resource(), Kind: k.Kind, Namespaced: k.Namespaced})
+		}
+	}
+	return stored
+}
+
+// collection returns the cache of a resource in its stored version, or nil.
+func (c *local) collection(r client.Resource) *store.Collection {
+	if e := c.registry.Endpoint(r, ""); e != nil && e.Kind.View == nil {
+		return e.stored
+	}
+	return nil
+}
+
+func (c *local) Watch(ctx context.Context, r client.Resource, q client.Query, changed func(old, cur Object)) error {
+	stored := c.collection(r)
+	if stored == nil {
+		return fmt.Errorf("cannot watch %s: it is not stored", r)
+	}
+	stored.Subscribe(ctx, q, func(event store.Event) { changed(objectOf(event.Old), objectOf(event.New)) })
+	return nil
+}
+
+func objectOf(entry *store.Entry) Object {
+	if entry == nil {
+		return nil
+	}
+	return entry.Object
+}
+
+func (c *local) Get(r client.Resource, key client.Key) (Object, bool) {
+	var entry *store.Entry
+	if stored := c.collection(r); stored != nil {
+		entry, _ = stored.Get(key)
+	}
+	return objectOf(entry), entry != nil
+}
+
+func (c *local) List(r client.Resource, q client.Query) []Object {
+	stored := c.collection(r)
+	if stored == nil {
+		return nil
+	}
+	page, _ := stored.List(q, store.Range{})
+	objects := make([]Object, len(page.Entries))
+	for i, entry := range page.Entries {
+		objects[i] = entry.Object
+	}
+	return objects
+}
+
+// call makes one request to an endpoint.
+func (c *local) call(r client.Resource, subresource string, key client.Key, do func(*Endpoint, *Request) (Outcome, error)) (Object, error) {
+	e := c.registry.Endpoint(r, subresource)
+	if e == nil {
+		return nil, apierrors.NewMethodNotSupported(r.GroupResource(), subresource)
+	}
+	req := c.request
+	req.Key = key
+	outcome, err := do(e, &req)
+	if err != nil {
+		return nil, err
+	}
+	obj, _ := outcome.Object.(Object)
+	return obj, nil
+}
+
+func (c *local) fetch(ctx context.Context, r client.Resource, subresource string, key client.Key) (Object, error) {
+	return c.call(r, subresource, key, func(e *Endpoint, req *Request) (Outcome, error) {
+		item, err := e.Get(ctx, req, "")
+		return Outcome{Item: item}, err
+	})
+}
+
+func (c *local) Fetch(ctx context.Context, r client.Resource, key client.Key) (Object, error) {
+	return c.fetch(ctx, r, "", key)
+}
+
+func (c *local) FetchScale(ctx context.Context, r client.Resource, key client.Key) (*autoscalingv1.Scale, error) {
+	obj, err := c.fetch(ctx, r, scaleSubresource, key)
+	scale, _ := obj.(*autoscalingv1.Scale)
+	return scale, err
+}
+
+func (c *local) Create(ctx context.Context, r client.Resource, obj Object) (Object, error) {
+	return c.call(r, "", client.Key{Namespace: obj.GetNamespace()}, func(e *Endpoint, req *Request) (Outcome, error) {
+		// Callers build objects from the insides of shared ones, which defaulting must not touch.
+		return e.Create(ctx, req, copyOf(obj))
+	})
+}
+
+func (c *local) Update(ctx context.Context, r client.Resource, subresource string, obj Object) (Object, error) {
+	return c.call(r, subresource, client.KeyOf(obj), func(e *Endpoint, req *Request) (Outcome, error) {
+		return e.Update(ctx, req, copyOf(obj))
+	})
+}
+
+func (c *local) Delete(ctx context.Context, r client.Resource, key client.Key, options metav1.DeleteOptions) error {
+	_, err := c.call(r, "", key, func(e *Endpoint, req *Request) (Outcome, error) {
+		req.DryRun = len(options.DryRun) > 0
+		return e.Delete(ctx, req, options)
+	})
+	return err
+}
+
+func (c *local) Post(ctx context.Context, r client.Resource, subresource string, body Object) error {
+	_, err := c.call(r, subresource, client.KeyOf(body), func(e *Endpoint, req *Request) (Outcome, error) {
+		return e.Create(ctx, req, body)
+	})
+	return err
+}

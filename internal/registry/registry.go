@@ -1,0 +1,137 @@
+// Package registry owns the verbs, written once for every kind: what a get, a list, a watch, a
+// write and a delete mean. The HTTP API and the cluster's own parts both come through here.
+package registry
+
+import (
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/utils/clock"
+
+	"github.com/proa-run/proa/internal/kinds"
+	"github.com/proa-run/proa/internal/store"
+)
+
+// Object is any API object that has metadata.
+type Object = store.Object
+
+// Registry serves a set of kinds from a store.
+type Registry struct {
+	store     *store.Store
+	clock     clock.PassiveClock
+	kinds     []*kinds.Kind
+	endpoints []*Endpoint
+	byPath    map[endpointPath]*Endpoint
+	byKind    map[schema.GroupVersionKind]*kinds.Kind
+	plugins   []Plugin
+}
+
+type endpointPath struct {
+	resource    schema.GroupVersionResource
+	subresource string
+}
+
+// Endpoint is a resource, or one subresource of it.
+type Endpoint struct {
+	Kind        *kinds.Kind
+	Subresource string
+	// Body is the kind that the endpoint takes and gives, and New makes one. For a subresource
+	// such as scale, it is not the resource's kind.
+	Body  schema.GroupVersionKind
+	New   func() Object
+	Verbs []string
+
+	registry *Registry
+	stored   *store.Collection
+	// part is set for a subresource that changes one part of the object.
+	part *kinds.Part[Object]
+	// action is set for an endpoint that is posted to and stores no object of its own.
+	action Action
+	// computed is set for a resource whose objects are made when asked for.
+	computed func() []Object
+	owners   func() (*managedfields.FieldManager, error)
+}
+
+// Item is an object to be served. It may be shared, and must not be changed.
+type Item struct {
+	Object runtime.Object
+	// JSON is Object's encoding, if it is at hand.
+	JSON []byte
+}
+
+// Stored returns what a store must hold to serve some kinds.
+func Stored(served []*kinds.Kind) []store.Resource {
+	var resources []store.Resource
+	for _, k := range served {
+		if k.View == nil && !k.Question {
+			resources = append(resources, store.Resource{
+				Name: k.Plural, Namespaced: k.Namespaced, New: k.New, Fields: k.Fields,
+				Encrypted: k.Resource().GroupResource() == schema.GroupResource{Resource: "secrets"},
+			})
+		}
+	}
+	return resources
+}
+
+// New returns a registry on a store that holds [Stored] of the kinds. The clock stamps objects.
+// Add admission plugins and actions before the first request.
+func New(s *store.Store, served []*kinds.Kind, clock clock.PassiveClock) *Registry {
+	r := &Registry{
+		store: s, clock: clock, kinds: served,
+		byPath: map[endpointPath]*Endpoint{}, byKind: map[schema.GroupVersionKind]*kinds.Kind{},
+	}
+	for _, k := range served {
+		r.addKind(k)
+	}
+	r.addPodActions()
+	return r
+}
+
+func (r *Registry) addKind(k *kinds.Kind) {
+	r.byKind[k.GroupVersionKind()] = k
+	whole := Endpoint{Kind: k, Body: k.GroupVersionKind(), New: k.New, Verbs: k.Verbs(), stored: r.store.Collection(k.Plural)}
+	if k.View != nil {
+		whole.stored = r.store.Collection(k.View.Of.Resource)
+	}
+	r.add(whole)
+	parts := slices.Clone(k.Parts)
+	if k.Status != nil {
+		parts = append(parts, *k.Status)
+	}
+	for _, part := range parts {
+		e := whole
+		e.Subresource, e.part, e.Verbs = part.Name, &part, []string{"get", "patch", "update"}
+		if part.UpdateOnly {
+			e.Verbs = []string{"update"}
+		}
+		r.add(e)
+	}
+	if k.Scale != nil {
+		e := whole
+		e.Subresource, e.Body, e.New, e.Verbs = scaleSubresource, scaleKind, newScale, []string{"get", "patch", "update"}
+		r.add(e)
+	}
+}
+
+func (r *Registry) add(e Endpoint) {
+	e.registry = r
+	e.owners = sync.OnceValues(e.newFieldManager)
+	r.endpoints = append(r.endpoints, &e)
+	r.byPath[endpointPath{e.Kind.Resource(), e.Subresource}] = &e
+}
+
+// Kinds returns the kinds that the registry was made with.
+func (r *Registry) Kinds() []*kinds.Kind { return r.kinds }
+
+// Endpoints returns every endpoint.
+func (r *Registry) Endpoints() []*Endpoint { return r.endpoints }
+
+// Endpoint returns a resource's endpoint or a subresource's, or nil if it is not served.
+func (r *Registry) Endpoint(resource schema.GroupVersionResource, subresource string) *Endpoint {
+	return r.byPath[endpointPath{resource, subresource}]
+}
+
+func (e *Endpoint) groupResource() schema.GroupResource { return e.Kind.Resource().GroupResource() }

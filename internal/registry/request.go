@@ -1,0 +1,97 @@
+package registry
+
+import (
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/proa-run/proa/internal/codec"
+	"github.com/proa-run/proa/internal/store"
+)
+
+// User is who makes a request.
+type User struct {
+	Name   string
+	Groups []string
+}
+
+// Request says whom a call is for, which object it names, and how to write.
+type Request struct {
+	User User
+	// Key lacks the name in a create, and in a call on a whole collection.
+	store.Key
+	DryRun bool
+	// Manager comes to own the fields that a write sets.
+	Manager string
+	// FieldValidation says what an unknown or repeated field earns. The default is a warning.
+	FieldValidation string
+	// Warnings collects what the caller should be told. It may have repeats.
+	Warnings []string
+
+	fence *store.Fence
+}
+
+// Decode reads a body of the endpoint's kind.
+func (e *Endpoint) Decode(req *Request, format codec.Format, body []byte) (Object, error) {
+	obj := e.New()
+	oddities, err := codec.Decode(format, body, obj)
+	if err == nil {
+		err = req.tolerate(oddities)
+	}
+	if err == nil {
+		err = e.checkKind(obj)
+	}
+	if _, worded := err.(apierrors.APIStatus); err != nil && !worded {
+		err = apierrors.NewBadRequest(fmt.Sprintf("the body cannot be read as a %s %s: %v", e.Body.GroupVersion(), e.Body.Kind, err))
+	}
+	return obj, err
+}
+
+// tolerate deals with a body's unknown and repeated fields as the request asks.
+func (req *Request) tolerate(oddities []error) error {
+	switch {
+	case len(oddities) == 0, req.FieldValidation == metav1.FieldValidationIgnore:
+	case req.FieldValidation == metav1.FieldValidationStrict:
+		return runtime.NewStrictDecodingError(oddities)
+	default:
+		for _, oddity := range oddities {
+			req.Warnings = append(req.Warnings, oddity.Error())
+		}
+	}
+	return nil
+}
+
+// checkKind refuses an object that says it is of another kind. One that says nothing is fine.
+func (e *Endpoint) checkKind(obj Object) error {
+	stated := obj.GetObjectKind().GroupVersionKind()
+	if meta, ok := obj.GetObjectKind().(*metav1.TypeMeta); ok {
+		if _, err := schema.ParseGroupVersion(meta.APIVersion); err != nil {
+			return err
+		}
+	}
+	if stated.Kind != "" && stated.Kind != e.Body.Kind {
+		return fmt.Errorf("its kind is %q", stated.Kind)
+	}
+	// Evictions have the same form in both of their versions, and clients send either.
+	sameForm := e.Body.Kind == "Eviction" && stated.Group == e.Body.Group
+	if !stated.GroupVersion().Empty() && stated.GroupVersion() != e.Body.GroupVersion() && !sameForm {
+		return fmt.Errorf("its apiVersion is %q", stated.GroupVersion())
+	}
+	return nil
+}
+
+// address gives obj its kind and the request's namespace, and refuses it if it names another object.
+func (e *Endpoint) address(req *Request, obj Object) error {
+	obj.GetObjectKind().SetGroupVersionKind(e.Body)
+	if stated := obj.GetNamespace(); e.Kind.Namespaced && stated != "" && stated != req.Namespace {
+		return apierrors.NewBadRequest(fmt.Sprintf("the object's namespace (%s) is not the one in the URL (%s)", stated, req.Namespace))
+	}
+	obj.SetNamespace(req.Namespace)
+	if req.Name != "" && obj.GetName() != req.Name {
+		return apierrors.NewBadRequest(fmt.Sprintf("the object's name (%s) is not the one in the URL (%s)", obj.GetName(), req.Name))
+	}
+	return nil
+}

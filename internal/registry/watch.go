@@ -1,0 +1,147 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/utils/ptr"
+
+	"github.com/proa-run/proa/internal/store"
+)
+
+// initialBatch is how many of the objects that a watch starts with are converted at a time.
+const initialBatch = 512
+
+// Event is one thing that a watcher is told.
+type Event struct {
+	Type watch.EventType
+	Item
+}
+
+// Watcher follows a resource for one client. One goroutine may use it, and must close it.
+type Watcher struct {
+	e      *Endpoint
+	cursor *store.Cursor
+	// initial are the objects still to be announced, and endMark whether a bookmark is to follow them.
+	initial []*store.Entry
+	endMark bool
+	// reached is the revision up to which every event has been returned.
+	reached int64
+}
+
+// Watch starts to follow the objects that options select.
+func (e *Endpoint) Watch(ctx context.Context, req *Request, options ListOptions) (*Watcher, error) {
+	query, err := e.query(ctx, req, options)
+	if err != nil {
+		return nil, err
+	}
+	w := &Watcher{e: e, endMark: ptr.Deref(options.SendInitialEvents, false) && options.AllowWatchBookmarks}
+	fromNow := options.ResourceVersion == "" || options.ResourceVersion == "0"
+	withInitial := ptr.Deref(options.SendInitialEvents, fromNow)
+	if fromNow || withInitial {
+		_, err = e.registry.catchUp(ctx, options.ResourceVersion)
+		w.reached = e.registry.store.Revision()
+	} else {
+		w.reached, err = parseRevision(options.ResourceVersion)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if withInitial {
+		page, err := e.stored.List(query, store.Range{})
+		if err := errors.Join(err, page.Damage); err != nil {
+			return nil, apiError(err)
+		}
+		w.initial, w.reached = page.Entries, page.Revision
+	}
+	w.cursor = e.stored.Watch(query, w.reached)
+	return w, nil
+}
+
+// Close releases the watcher.
+func (w *Watcher) Close() { w.cursor.Close() }
+
+var always = func() chan struct{} {
+	closed := make(chan struct{})
+	close(closed)
+	return closed
+}()
+
+// Ready signals when Next may have events.
+func (w *Watcher) Ready() <-chan struct{} {
+	if len(w.initial) > 0 || w.endMark {
+		return always
+	}
+	return w.cursor.Ready()
+}
+
+// Next returns the next events, if any, without waiting. An error ends the watch.
+func (w *Watcher) Next(ctx context.Context) ([]Event, error) {
+	if len(w.initial) > 0 {
+		batch := w.initial[:min(len(w.initial), initialBatch)]
+		changes := make([]store.Event, len(batch))
+		for i, entry := range batch {
+			changes[i].New = entry
+		}
+		clear(batch)
+		w.initial = w.initial[len(batch):]
+		return w.events(ctx, changes)
+	}
+	if w.endMark {
+		w.endMark = false
+		mark := w.bookmark()
+		mark.Object.(Object).SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
+		return []Event{mark}, nil
+	}
+	changes, reached, err := w.cursor.Next()
+	if err != nil {
+		return nil, apierrors.NewResourceExpired("too old resource version: " + strconv.FormatInt(w.reached, 10) + "; list again")
+	}
+	w.reached = reached
+	return w.events(ctx, changes)
+}
+
+// Progress is Next, followed by a bookmark that says how far the watch has come.
+func (w *Watcher) Progress(ctx context.Context) ([]Event, error) {
+	starting := len(w.initial) > 0 || w.endMark
+	events, err := w.Next(ctx)
+	if err != nil || starting || w.reached > w.e.registry.store.Revision() {
+		return events, err
+	}
+	return append(events, w.bookmark()), nil
+}
+
+func (w *Watcher) bookmark() Event {
+	obj := w.e.orEmpty(nil)
+	obj.SetResourceVersion(strconv.FormatInt(w.reached, 10))
+	return Event{watch.Bookmark, Item{Object: obj}}
+}
+
+func (w *Watcher) events(ctx context.Context, changes []store.Event) ([]Event, error) {
+	events, entries := make([]Event, len(changes)), make([]*store.Entry, len(changes))
+	for i, change := range changes {
+		switch {
+		case change.New == nil:
+			// A client resumes from the last revision that it saw, so that must be the deletion's.
+			last := copyOf(change.Old.Object)
+			last.SetResourceVersion(strconv.FormatInt(change.Revision, 10))
+			events[i].Type, entries[i] = watch.Deleted, &store.Entry{Object: last}
+		case change.Old == nil:
+			events[i].Type, entries[i] = watch.Added, change.New
+		default:
+			events[i].Type, entries[i] = watch.Modified, change.New
+		}
+	}
+	items, err := w.e.showAll(ctx, entries)
+	if err != nil {
+		return nil, apiError(err)
+	}
+	for i := range events {
+		events[i].Item = items[i]
+	}
+	return events, nil
+}
