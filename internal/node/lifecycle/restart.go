@@ -41,7 +41,8 @@ func restarts(pod *corev1.Pod, m Member, c Container) bool {
 	if m.RestartPolicy != nil {
 		policy = corev1.RestartPolicy(*m.RestartPolicy)
 	}
-	return policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure && !c.succeeded()
+	failed := !c.succeeded() || c.Unhealthy != ""
+	return policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure && failed
 }
 
 // finished reports whether a container has run for the last time.

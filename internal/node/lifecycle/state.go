@@ -74,9 +74,7 @@ func (c Container) Running() bool { return c.Latest != nil && c.Latest.Exit == n
 
 func (c Container) exited() bool { return c.Latest != nil && c.Latest.Exit != nil }
 
-func (c Container) succeeded() bool {
-	return c.exited() && c.Latest.Exit.Code == 0 && c.Unhealthy == ""
-}
+func (c Container) succeeded() bool { return c.exited() && c.Latest.Exit.Code == 0 }
 
 // ranHere reports whether the container has run in the present sandbox.
 func (c Container) ranHere() bool { return c.Latest != nil && !c.Latest.Stale }
@@ -151,6 +149,8 @@ func Recall(pod *corev1.Pod) State {
 		}
 		if c.Latest == nil { // a container that waits to restart shows its latest run as the last state
 			c.Latest, c.Previous = c.Previous, nil
+		} else if c.Previous != nil {
+			c.Previous.Attempt--
 		}
 		s.Containers[status.Name] = c
 	}

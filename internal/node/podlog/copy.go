@@ -3,9 +3,11 @@ package podlog
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"errors"
 	"io"
+	"math"
+	"os"
+	"strings"
 )
 
 const (
@@ -16,8 +18,19 @@ const (
 	stampLayout = "2006-01-02T15:04:05.000000000Z07:00"
 )
 
-// copyLog writes the part of log that o selects, calling flush before it waits for more.
-func copyLog(ctx context.Context, w io.Writer, flush func(), log Log, o options) error {
+// Tail returns as much of the last lines of a log file as can be read.
+func Tail(path string, lines int64) string {
+	var text strings.Builder
+	if file, err := os.Open(path); err == nil {
+		_ = copyLog(&text, file, options{tailLines: lines, limitBytes: math.MaxInt64}, nil)
+		_ = file.Close()
+	}
+	return text.String()
+}
+
+// copyLog writes the part of log that o selects. To follow, it calls wait at the end of the log,
+// which returns false if nothing more will be written.
+func copyLog(w io.Writer, log io.ReadSeeker, o options, wait func() bool) error {
 	if o.tailLines >= 0 {
 		if err := seekTail(log, o.tailLines); err != nil {
 			return err
@@ -43,8 +56,7 @@ func copyLog(ctx context.Context, w io.Writer, flush func(), log Log, o options)
 		case !live:
 			return nil
 		default:
-			flush()
-			live = log.Wait(ctx) // once false, one more pass reads what was written last
+			live = wait() // once false, one more pass reads what was written last
 		}
 	}
 	return nil

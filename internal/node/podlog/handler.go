@@ -25,8 +25,8 @@ type Log interface {
 type Node interface {
 	// Pod returns a pod of this node.
 	Pod(key client.Key) (*corev1.Pod, bool)
-	// OpenLog opens the log of the run that has this ID in the pod's status.
-	OpenLog(ctx context.Context, pod *corev1.Pod, containerID string) (Log, error)
+	// OpenLog opens the log of the run that has this ID in the pod's status. Wait is called only to follow.
+	OpenLog(ctx context.Context, pod *corev1.Pod, containerID string, follow bool) (Log, error)
 	Now() time.Time
 }
 
@@ -55,15 +55,18 @@ func serve(w http.ResponseWriter, r *http.Request, node Node) (code int, err err
 	if err != nil {
 		return http.StatusBadRequest, err
 	}
-	log, err := node.OpenLog(r.Context(), pod, id)
+	log, err := node.OpenLog(r.Context(), pod, id, o.follow)
 	if err != nil {
 		return http.StatusInternalServerError, fmt.Errorf("the log of container %q in pod %q cannot be read: %w", r.PathValue("container"), pod.Name, err)
 	}
 	defer func() { _ = log.Close() }()
 	w.Header().Set("Content-Type", "text/plain")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	flush := func() { _ = http.NewResponseController(w).Flush() } // the next write reports a client that left
-	if err := copyLog(r.Context(), w, flush, log, o); err != nil {
+	wait := func() bool {
+		_ = http.NewResponseController(w).Flush() // a client that has left ends the context
+		return log.Wait(r.Context())
+	}
+	if err := copyLog(w, log, o, wait); err != nil {
 		return http.StatusInternalServerError, fmt.Errorf("the log broke off: %w", err)
 	}
 	return http.StatusOK, nil

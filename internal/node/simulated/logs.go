@@ -34,7 +34,7 @@ func (l logs) Now() time.Time { return l.s.env.Clock.Now() }
 
 func (l logs) Pod(key client.Key) (*corev1.Pod, bool) { return l.s.pods.Get(key) }
 
-func (l logs) OpenLog(_ context.Context, pod *corev1.Pod, id string) (podlog.Log, error) {
+func (l logs) OpenLog(_ context.Context, pod *corev1.Pod, id string, _ bool) (podlog.Log, error) {
 	if _, live := l.s.liveNode(pod.Spec.NodeName); !live {
 		return nil, errors.New("its node is stopped")
 	}
