@@ -31,10 +31,12 @@ func Or[T any](value *T, placeholder string) string {
 	if value == nil {
 		return placeholder
 	}
-	if stringer, ok := any(value).(fmt.Stringer); ok {
+	// A Quantity caches its text when it is printed, and stored objects are shared.
+	copied := *value
+	if stringer, ok := any(&copied).(fmt.Stringer); ok {
 		return stringer.String()
 	}
-	return fmt.Sprint(*value)
+	return fmt.Sprint(copied)
 }
 
 // CountAsString is [kinds.Count] for the columns that upstream declares as strings but fills with

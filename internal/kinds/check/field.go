@@ -20,11 +20,19 @@ import (
 type Field struct {
 	path *field.Path
 	errs *field.ErrorList
+	// pathless is set during the first pass of [Run].
+	pathless bool
 }
 
-// Run calls validate with the root of an object, and returns what it reported.
+// Run calls validate with the root of an object, and returns what it reported. Most objects are
+// valid and paths are most of the cost, so a first pass builds none. If that pass reports
+// anything, validate runs again, and must find the same.
 func Run(validate func(root Field)) field.ErrorList {
 	var errs field.ErrorList
+	if validate(Field{errs: &errs, pathless: true}); len(errs) == 0 {
+		return nil
+	}
+	errs = nil
 	validate(Field{errs: &errs})
 	return errs
 }
@@ -38,17 +46,30 @@ func Rule[T any](validate func(root Field, obj, old T)) func(obj, old T) field.E
 
 // Child returns the field that the names lead to.
 func (f Field) Child(name string, more ...string) Field {
-	return Field{f.path.Child(name, more...), f.errs}
+	if !f.pathless {
+		f.path = f.path.Child(name, more...)
+	}
+	return f
 }
 
 // Index returns an item of the list at f.
-func (f Field) Index(i int) Field { return Field{f.path.Index(i), f.errs} }
+func (f Field) Index(i int) Field {
+	if !f.pathless {
+		f.path = f.path.Index(i)
+	}
+	return f
+}
 
 // Key returns an entry of the map at f.
-func (f Field) Key(key string) Field { return Field{f.path.Key(key), f.errs} }
+func (f Field) Key(key string) Field {
+	if !f.pathless {
+		f.path = f.path.Key(key)
+	}
+	return f
+}
 
 // Root returns the root of the object.
-func (f Field) Root() Field { return Field{errs: f.errs} }
+func (f Field) Root() Field { return Field{errs: f.errs, pathless: f.pathless} }
 
 // Path returns f in the form that apimachinery's validators take. [Field.Add] takes their result.
 func (f Field) Path() *field.Path { return f.path }

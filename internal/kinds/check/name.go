@@ -1,6 +1,7 @@
 package check
 
 import (
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -68,4 +69,30 @@ func FinalizerDomain(at Field, name string) bool {
 		at.Invalid(name, "a finalizer of your own needs a domain, as in example.com/%s", name)
 	}
 	return ok
+}
+
+// SignerName checks the name of a certificate signer, such as "example.com/my-signer".
+func SignerName(at Field, name string) bool {
+	if !Required(at, name) {
+		return false
+	}
+	domain, path, ok := strings.Cut(name, "/")
+	if !ok || strings.Contains(path, "/") {
+		at.Invalid(name, "must have the form DOMAIN/NAME, as in example.com/my-signer")
+		return false
+	}
+	allParts := func(text string, problems func(string) []string) bool {
+		return !slices.ContainsFunc(strings.Split(text, "."), func(part string) bool { return len(problems(part)) > 0 })
+	}
+	return at.Passes(func() {
+		if !strings.Contains(domain, ".") || !allParts(domain, validation.IsDNS1123Label) {
+			at.Invalid(name, "must start with a lower-case domain of two or more labels, such as example.com")
+		}
+		if !allParts(path, validation.IsDNS1123Subdomain) {
+			at.Invalid(name, "must end in a name of lower-case letters, digits, '-' and '.'")
+		}
+		// The path has room for a namespace and a name.
+		const maxDomain, maxPath = validation.DNS1123SubdomainMaxLength, validation.DNS1123LabelMaxLength + 1 + validation.DNS1123SubdomainMaxLength
+		_ = MaxLength(at, domain, maxDomain) && MaxLength(at, name, maxDomain+1+maxPath)
+	})
 }

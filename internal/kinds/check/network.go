@@ -2,6 +2,7 @@ package check
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	netutils "k8s.io/utils/net"
@@ -57,6 +58,17 @@ func EndpointIP(at Field, address string) bool {
 		return true
 	}
 	return false
+}
+
+// EndpointIPOf returns [EndpointIP] for the addresses of one Service. Those of default/kubernetes
+// may be on loopback, because that is where a server with no other address is.
+func EndpointIPOf(namespace, service string) func(Field, string) bool {
+	if namespace != metav1.NamespaceDefault || service != "kubernetes" {
+		return EndpointIP
+	}
+	return func(at Field, address string) bool {
+		return netutils.ParseIPSloppy(address).IsLoopback() || EndpointIP(at, address)
+	}
 }
 
 // HostName checks a DNS name in a place where an address would be a mistake.

@@ -36,12 +36,13 @@ func defaultEndpoints(e *corev1.Endpoints) {
 }
 
 func validateEndpoints(root check.Field, e, _ *corev1.Endpoints) {
+	validIP := check.EndpointIPOf(e.Namespace, e.Name)
 	for at, subset := range check.Items(root.Child("subsets"), e.Subsets) {
 		if len(subset.Addresses)+len(subset.NotReadyAddresses) == 0 {
 			at.Required("a subset needs addresses or notReadyAddresses")
 		}
-		validateEndpointsAddresses(at.Child("addresses"), subset.Addresses)
-		validateEndpointsAddresses(at.Child("notReadyAddresses"), subset.NotReadyAddresses)
+		validateEndpointsAddresses(at.Child("addresses"), subset.Addresses, validIP)
+		validateEndpointsAddresses(at.Child("notReadyAddresses"), subset.NotReadyAddresses, validIP)
 		for at, port := range check.Items(at.Child("ports"), subset.Ports) {
 			validateServicePortName(at.Child("name"), port.Name, len(subset.Ports))
 			check.Port(at.Child("port"), port.Port)
@@ -51,9 +52,9 @@ func validateEndpoints(root check.Field, e, _ *corev1.Endpoints) {
 	}
 }
 
-func validateEndpointsAddresses(at check.Field, addresses []corev1.EndpointAddress) {
+func validateEndpointsAddresses(at check.Field, addresses []corev1.EndpointAddress, validIP func(check.Field, string) bool) {
 	for at, address := range check.Items(at, addresses) {
-		check.EndpointIP(at.Child("ip"), address.IP)
+		validIP(at.Child("ip"), address.IP)
 		check.IfSet(at.Child("hostname"), address.Hostname, check.DNSLabel)
 		check.Optional(at.Child("nodeName"), address.NodeName, check.DNSSubdomain)
 	}

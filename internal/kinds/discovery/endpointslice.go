@@ -80,7 +80,7 @@ func validate(root check.Field, s, old *discoveryv1.EndpointSlice) {
 	}
 	if endpoints := root.Child("endpoints"); check.MaxItems(endpoints, s.Endpoints, maxEndpoints) {
 		for at, endpoint := range check.Items(endpoints, s.Endpoints) {
-			validateAddresses(at.Child("addresses"), endpoint.Addresses, s.AddressType)
+			validateAddresses(at.Child("addresses"), endpoint.Addresses, s)
 			check.Optional(at.Child("nodeName"), endpoint.NodeName, check.DNSSubdomain)
 			check.Optional(at.Child("hostname"), endpoint.Hostname, check.DNSLabel)
 			if endpoint.Hints != nil {
@@ -90,7 +90,8 @@ func validate(root check.Field, s, old *discoveryv1.EndpointSlice) {
 	}
 }
 
-func validateAddresses(list check.Field, addresses []string, addressType discoveryv1.AddressType) {
+func validateAddresses(list check.Field, addresses []string, s *discoveryv1.EndpointSlice) {
+	addressType, validIP := s.AddressType, check.EndpointIPOf(s.Namespace, s.Labels[discoveryv1.LabelServiceName])
 	check.NotEmpty(list, addresses)
 	check.MaxItems(list, addresses, maxAddresses)
 	for at, address := range check.Items(list, addresses) {
@@ -109,7 +110,7 @@ func validateAddresses(list check.Field, addresses []string, addressType discove
 		if netutils.IsIPv6String(address) != (addressType == discoveryv1.AddressTypeIPv6) {
 			list.Invalid(address, "the slice holds %s addresses", addressType)
 		}
-		check.EndpointIP(at, address)
+		validIP(at, address)
 	}
 }
 
