@@ -54,7 +54,14 @@ func New[O, C client.Object](c client.Interface, kind schema.GroupVersionKind, s
 // Watch calls wake with an owner's key when it changes, when a child of it does, and when an
 // orphan appears that it could adopt.
 func (f *Family[O, C]) Watch(ctx context.Context, wake func(client.Key)) error {
-	if err := f.owners.WatchEach(ctx, client.Query{}, func(owner O) { wake(client.KeyOf(owner)) }); err != nil {
+	err := f.owners.Watch(ctx, client.Query{}, func(old, cur O) {
+		if absent(cur) {
+			f.searchAgain(client.KeyOf(old))
+			cur = old
+		}
+		wake(client.KeyOf(cur))
+	})
+	if err != nil {
 		return err
 	}
 	return f.WatchChildren(ctx, func(owner client.Key, _ C) { wake(owner) })

@@ -48,11 +48,10 @@ func New(owner metav1.Object, kind schema.GroupVersionKind, template *corev1.Pod
 }
 
 // Create creates pods in batches of 1, 2, 4 and so on, and stops after a batch with a failure:
-// a template that a quota or a policy refuses costs one request, not hundreds.
-func Create(ctx context.Context, env *loop.Env, owner client.Object, pods []*corev1.Pod) error {
+// a template that a quota or a policy refuses costs one request, not hundreds. It returns the
+// names of the pods that it created.
+func Create(ctx context.Context, env *loop.Env, owner client.Object, pods []*corev1.Pod) (created []string, err error) {
 	api := client.For[*corev1.Pod](env.Client)
-	var created []string
-	var err error
 	for size := 1; len(pods) > 0 && err == nil; size *= 2 {
 		batch := pods[:min(size, len(pods))]
 		pods = pods[len(batch):]
@@ -66,7 +65,7 @@ func Create(ctx context.Context, env *loop.Env, owner client.Object, pods []*cor
 	if err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		env.Record(ctx, owner, loop.Event{Warning: true, Reason: ReasonFailedCreate, Message: "Cannot create a pod: " + err.Error()})
 	}
-	return err
+	return created, err
 }
 
 // Delete deletes pods, all at once.

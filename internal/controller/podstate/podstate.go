@@ -3,6 +3,7 @@
 package podstate
 
 import (
+	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -92,4 +93,9 @@ func Count(pods []*corev1.Pod, test func(*corev1.Pod) bool) int32 {
 		}
 	}
 	return n
+}
+
+// Outcome words how a terminal pod ended, for an Event or a condition.
+func Outcome(pod *corev1.Pod) string {
+	return cmp.Or(pod.Status.Message, pod.Status.Reason, "its phase is "+string(pod.Status.Phase))
 }

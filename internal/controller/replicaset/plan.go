@@ -1,7 +1,6 @@
 package replicaset
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -67,7 +66,7 @@ func holdBack(rs *appsv1.ReplicaSet, pods []*corev1.Pod, now time.Time) step {
 	return step{
 		heldUntil: last.CreationTimestamp.Add(time.Second << min(excess, maxDoublings)),
 		heldBecause: fmt.Sprintf("%d pods failed soon after they were created, so the next ones wait. Pod %s: %s",
-			len(failed), last.Name, cmp.Or(last.Status.Message, last.Status.Reason, "it gave no reason")),
+			len(failed), last.Name, podstate.Outcome(last)),
 	}
 }
 

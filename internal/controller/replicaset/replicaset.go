@@ -86,7 +86,7 @@ func (c *controller[T]) carryOut(ctx context.Context, set T, step step) (trouble
 	for i := range fresh {
 		fresh[i] = podcontrol.New(set, c.kind, &c.view(set).Spec.Template)
 	}
-	if err := podcontrol.Create(ctx, c.env, set, fresh); err != nil {
+	if _, err := podcontrol.Create(ctx, c.env, set, fresh); err != nil {
 		return trouble{podcontrol.ReasonFailedCreate, err.Error()}, err
 	}
 	return trouble{}, nil
