@@ -5,27 +5,30 @@ import (
 	"reflect"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Define makes a Kind of typed rules. In the result, Default, Prepare, Validate and Warn (of
-// parts too), Held and ValidName are never nil.
+// parts too), Held, Terminate, Permanent, RowConditions and ValidName are never nil.
 func Define[T Object](names Names, r Rules[T]) *Kind {
 	structType := reflect.TypeFor[T]().Elem()
 	k := &Kind{
 		Names: names,
 		New:   func() Object { return reflect.New(structType).Interface().(Object) },
 		Rules: Rules[Object]{
-			Traits:    r.Traits,
-			Default:   edit(r.Default),
-			Prepare:   editPair(r.Prepare),
-			Validate:  askPair(r.Validate),
-			Warn:      askPair(r.Warn),
-			Held:      ask(r.Held),
-			Terminate: edit(r.Terminate),
-			Fields:    map[string]func(Object) string{},
+			Traits:        r.Traits,
+			Default:       edit(r.Default),
+			Prepare:       editPair(r.Prepare),
+			Validate:      askPair(r.Validate),
+			Warn:          askPair(r.Warn),
+			Permanent:     ask(r.Permanent),
+			RowConditions: ask(r.RowConditions),
+			Held:          ask(r.Held),
+			Terminate:     edit(r.Terminate),
+			Fields:        map[string]func(Object) string{},
 		},
 	}
 	if k.ValidName == nil {
@@ -33,6 +36,9 @@ func Define[T Object](names Names, r Rules[T]) *Kind {
 	}
 	if r.Generation != nil {
 		k.Generation = askPair(r.Generation)
+	}
+	if r.Requester != nil {
+		k.Requester = func(obj Object, user authenticationv1.UserInfo) { r.Requester(as[T](obj), user) }
 	}
 	if r.Claims != nil {
 		k.Claims = ask(r.Claims)

@@ -7,7 +7,9 @@ import (
 	"context"
 	"strings"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -57,6 +59,8 @@ type Rules[T Object] struct {
 
 	// Default fills in what the user left out. It must be idempotent.
 	Default func(obj T)
+	// Requester records in a new object who created it, before Prepare.
+	Requester func(obj T, user authenticationv1.UserInfo)
 	// Prepare sets what the server decides, such as a new pod's phase.
 	Prepare func(obj, old T)
 	// Generation reports whether an update raises metadata.generation, which then starts at 1.
@@ -75,6 +79,8 @@ type Rules[T Object] struct {
 	// for a claim starts again.
 	Allocate func(obj, old T, taken func(claim string) bool) error
 
+	// Permanent says why an object may not be deleted, if it may not.
+	Permanent func(obj T) string
 	// GracePeriod returns the seconds for which a deleted object lingers, given what the request
 	// asked for (nil if nothing). Without it, deletion is immediate.
 	GracePeriod func(obj T, requested *int64) int64
@@ -96,6 +102,8 @@ type Rules[T Object] struct {
 	Fields map[string]func(obj T) string
 	// Columns are the table's columns, all of them. Without any, it shows name and creation time.
 	Columns []Column[T]
+	// RowConditions tell a table's reader something of a whole row, such as that it is finished.
+	RowConditions func(obj T) []metav1.TableRowCondition
 }
 
 // Traits are the rules that do not depend on an object's type.

@@ -34,6 +34,9 @@ func (e *Endpoint) Delete(ctx context.Context, req *Request, options metav1.Dele
 		if err := e.checkPreconditions(old, options.Preconditions); err != nil {
 			return outcome, err
 		}
+		if why := e.Kind.Permanent(old); why != "" {
+			return outcome, apierrors.NewForbidden(e.groupResource(), req.Name, errors.New(why))
+		}
 		w := e.newWrite(req, Delete, nil, old)
 		defer func() { w.end(outcome.committed) }()
 		if err := w.mutate(ctx); err != nil {

@@ -55,6 +55,9 @@ func (e *Endpoint) prepare(req *Request, obj, old Object) error {
 	if old == nil {
 		obj.SetUID(uuid.NewUUID())
 		obj.SetCreationTimestamp(e.registry.now())
+		if k.Requester != nil {
+			k.Requester(obj, req.User)
+		}
 	} else {
 		keepSystemFields(obj, old)
 	}

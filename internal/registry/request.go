@@ -3,6 +3,7 @@ package registry
 import (
 	"fmt"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -13,10 +14,7 @@ import (
 )
 
 // User is who makes a request.
-type User struct {
-	Name   string
-	Groups []string
-}
+type User = authenticationv1.UserInfo
 
 // Request says whom a call is for, which object it names, and how to write.
 type Request struct {

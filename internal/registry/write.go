@@ -57,6 +57,13 @@ func (e *Endpoint) write(ctx context.Context, req *Request, obj Object, found st
 
 // insert stores a new object. Only now, after validation, is a taken name an error.
 func (e *Endpoint) insert(ctx context.Context, w *Write, found state) (Outcome, error) {
+	if key := store.KeyOf(w.Object); key != found.key && w.Name == "" {
+		// Admission or the kind has named the object.
+		var err error
+		if found, err = e.cached(ctx, key); err != nil {
+			return Outcome{}, err
+		}
+	}
 	if found.entry != nil {
 		taken := apierrors.NewAlreadyExists(e.groupResource(), found.key.Name)
 		if found.entry.Object.GetDeletionTimestamp() != nil {
