@@ -1,0 +1,2 @@
+// Package mounts makes overlay mounts, and takes directories apart without ever deleting through a mount.
+package mounts
