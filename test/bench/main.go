@@ -1,0 +1,112 @@
+// Command bench runs the same loads on proa and on upstream Kubernetes, and prints the ratios.
+// docs/performance.md gives the method. To add a load, write its file and list it in loads.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/proa-run/proa/test/upstream"
+)
+
+// load is one thing to measure. Each run of it gets a fresh cluster.
+type load struct {
+	name     string
+	proaOnly bool
+	run      func(context.Context, *cluster, options) ([]figure, error)
+}
+
+var loads = []load{startLoad, podsLoad, selectiveLoad}
+
+type options struct {
+	runs  int
+	scale float64
+	idle  time.Duration
+	proa  string
+	etcd  string
+}
+
+// scaled applies -scale to a number of objects or requests.
+func (o options) scaled(n int) int { return max(1, int(float64(n)*o.scale)) }
+
+func main() {
+	var o options
+	var names []string
+	for _, l := range loads {
+		names = append(names, l.name)
+	}
+	chosen := flag.String("loads", strings.Join(names, ","), "the loads to run")
+	flag.IntVar(&o.runs, "runs", 3, "runs of each load on each system")
+	flag.Float64Var(&o.scale, "scale", 1, "multiplies every load's size; a small one only shows that the loads work")
+	flag.DurationVar(&o.idle, "idle", 15*time.Second, "how long a cluster rests before its memory is read")
+	flag.StringVar(&o.proa, "proa", "bin/proa", "the program to measure")
+	flag.StringVar(&o.etcd, "etcd", "", "the etcd program for upstream, in place of conda-forge's")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, strings.Split(*chosen, ","), o)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, names []string, o options) error {
+	var chosen []load
+	for _, name := range names {
+		i := slices.IndexFunc(loads, func(l load) bool { return l.name == name })
+		if i < 0 {
+			return fmt.Errorf("there is no load %q: -help lists them", name)
+		}
+		chosen = append(chosen, loads[i])
+	}
+	if o.runs < 1 || o.scale <= 0 {
+		return errors.New("-runs and -scale must be positive")
+	}
+	// Installing must not count as starting.
+	if _, err := upstream.Program(ctx, "kube-apiserver"); err != nil {
+		return err
+	}
+	var results results
+	for _, l := range chosen {
+		// The systems take turns, so that a change in the machine's pace meets both.
+		for i := range o.runs {
+			for _, s := range []system{proaSystem, upstreamSystem} {
+				if l.proaOnly && s.name != proaSystem.name {
+					continue
+				}
+				fmt.Fprintf(os.Stderr, "%s on %s, run %d of %d\n", l.name, s.name, i+1, o.runs)
+				figures, err := runOnce(ctx, l, s, o)
+				if err != nil {
+					return fmt.Errorf("%s on %s: %w", l.name, s.name, err)
+				}
+				results.add(s.name, figures)
+			}
+		}
+	}
+	fmt.Printf("\n%s\nMedian (least–most) of %d runs.\n\n%s", machine(), o.runs, &results)
+	return nil
+}
+
+func runOnce(ctx context.Context, l load, s system, o options) ([]figure, error) {
+	dir, err := os.MkdirTemp("", "proa-bench-")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	c, err := s.start(ctx, dir, o)
+	if err != nil {
+		return nil, err
+	}
+	defer c.stop()
+	return l.run(ctx, c, o)
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/proa-run/proa/test/upstream"
+	"github.com/proa-run/proa/test/upstream/daemon"
+)
+
+// system starts a whole control plane, without nodes, in an empty directory.
+type system struct {
+	name  string
+	start func(ctx context.Context, dir string, o options) (*cluster, error)
+}
+
+var (
+	proaSystem     = system{"proa", startProa}
+	upstreamSystem = system{"upstream", startUpstream}
+)
+
+// cluster is a running system.
+type cluster struct {
+	*client
+	daemons []*daemon.Daemon
+	// toReadyz and toPods are how long it took to answer /readyz, and until it would take a pod.
+	toReadyz, toPods time.Duration
+}
+
+func (c *cluster) stop() {
+	for _, d := range c.daemons {
+		d.Kill()
+	}
+}
+
+func startProa(ctx context.Context, dir string, o options) (*cluster, error) {
+	addresses, err := daemon.FreeAddresses(1)
+	if err != nil {
+		return nil, err
+	}
+	data, began := filepath.Join(dir, "data"), time.Now()
+	server, err := daemon.Start(dir, o.proa, "server", "--data-dir", data, "--listen", addresses[0])
+	if err != nil {
+		return nil, fmt.Errorf("%w; `make bench` builds it", err)
+	}
+	c := &cluster{daemons: []*daemon.Daemon{server}}
+	err = server.Await(ctx, func(ctx context.Context) error {
+		config, err := clientcmd.BuildConfigFromFlags("", filepath.Join(data, "kubeconfig"))
+		if err != nil {
+			return err
+		}
+		if c.client, err = newClient(config); err != nil {
+			return err
+		}
+		return c.do(ctx, http.MethodGet, "/readyz", nil)
+	})
+	if err != nil {
+		c.stop()
+		return nil, err
+	}
+	// proa is not ready until it takes pods.
+	c.toReadyz = time.Since(began)
+	c.toPods = c.toReadyz
+	return c, nil
+}
+
+func startUpstream(ctx context.Context, dir string, o options) (*cluster, error) {
+	began := time.Now()
+	u, err := upstream.Start(ctx, dir, upstream.Options{ControllerManager: true, Scheduler: true, Etcd: o.etcd})
+	if err != nil {
+		return nil, err
+	}
+	c := &cluster{daemons: u.Daemons, toReadyz: u.APIReady.Sub(began), toPods: time.Since(began)}
+	if c.client, err = newClient(u.RESTConfig()); err != nil {
+		c.stop()
+		return nil, err
+	}
+	return c, nil
+}
