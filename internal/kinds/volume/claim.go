@@ -1,0 +1,102 @@
+package volume
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/proa-run/proa/internal/kinds/check"
+)
+
+// ValidateClaim checks what a claim asks for.
+func ValidateClaim(at check.Field, spec *corev1.PersistentVolumeClaimSpec) {
+	accessModes(at.Child("accessModes"), spec.AccessModes)
+	check.LabelSelector(at.Child("selector"), spec.Selector)
+	sizeAt := at.Child("resources").Key(string(corev1.ResourceStorage))
+	if size, ok := spec.Resources.Requests[corev1.ResourceStorage]; ok {
+		check.PositiveQuantity(sizeAt, size)
+	} else {
+		sizeAt.Required("a claim needs a size, in resources.requests.storage")
+	}
+	check.IfSet(at.Child("storageClassName"), ptr.Deref(spec.StorageClassName, ""), check.DNSSubdomain)
+	check.IfSet(at.Child("volumeAttributesClassName"), ptr.Deref(spec.VolumeAttributesClassName, ""), check.DNSSubdomain)
+	volumeMode(at.Child("volumeMode"), spec.VolumeMode)
+	dataSources(at, spec.DataSource, spec.DataSourceRef)
+}
+
+func accessModes(at check.Field, modes []corev1.PersistentVolumeAccessMode) {
+	check.NotEmpty(at, modes)
+	shared := false
+	for _, mode := range modes {
+		if check.Enum(at, mode, corev1.ReadOnlyMany, corev1.ReadWriteMany, corev1.ReadWriteOnce, corev1.ReadWriteOncePod) {
+			shared = shared || mode != corev1.ReadWriteOncePod
+		}
+	}
+	if shared && slices.Contains(modes, corev1.ReadWriteOncePod) {
+		at.Forbidden("ReadWriteOncePod excludes every other mode")
+	}
+}
+
+func volumeMode(at check.Field, mode *corev1.PersistentVolumeMode) {
+	check.OptionalEnum(at, mode, corev1.PersistentVolumeBlock, corev1.PersistentVolumeFilesystem)
+}
+
+// LocalSource returns what ref names, without its namespace.
+func LocalSource(ref *corev1.TypedObjectReference) *corev1.TypedLocalObjectReference {
+	return &corev1.TypedLocalObjectReference{APIGroup: ref.APIGroup, Kind: ref.Kind, Name: ref.Name}
+}
+
+func dataSources(spec check.Field, source *corev1.TypedLocalObjectReference, ref *corev1.TypedObjectReference) {
+	if source != nil {
+		dataSource(spec.Child("dataSource"), source)
+	}
+	if ref == nil {
+		return
+	}
+	dataSource(spec.Child("dataSourceRef"), LocalSource(ref))
+	namespace := ptr.Deref(ref.Namespace, "")
+	check.IfSet(spec.Child("dataSourceRef", "namespace"), namespace, check.DNSLabel)
+	if source != nil && (namespace != "" || !check.Same(source, LocalSource(ref))) {
+		spec.Invalid(source, "dataSource and dataSourceRef must name the same object, in the claim's namespace")
+	}
+}
+
+func dataSource(at check.Field, source *corev1.TypedLocalObjectReference) {
+	check.Required(at.Child("name"), source.Name)
+	check.Required(at.Child("kind"), source.Kind)
+	if group := ptr.Deref(source.APIGroup, ""); group != "" {
+		check.DNSSubdomain(at.Child("apiGroup"), group)
+	} else if source.Kind != "PersistentVolumeClaim" {
+		at.Invalid(source.Kind, "any kind but PersistentVolumeClaim needs an apiGroup")
+	}
+}
+
+func ephemeral(source check.Field, s *corev1.EphemeralVolumeSource) {
+	at := source.Child("volumeClaimTemplate")
+	if check.Required(at, s.VolumeClaimTemplate) {
+		claimMetadata(at.Child("metadata"), &s.VolumeClaimTemplate.ObjectMeta)
+		ValidateClaim(at.Child("spec"), &s.VolumeClaimTemplate.Spec)
+	}
+}
+
+func claimMetadata(at check.Field, meta *metav1.ObjectMeta) {
+	check.Labels(at.Child("labels"), meta.Labels)
+	check.Annotations(at.Child("annotations"), meta.Annotations)
+	check.Unset(at, "a claim's template takes only labels and annotations", []check.Setting{
+		{Name: "name", Set: meta.Name != ""},
+		{Name: "generateName", Set: meta.GenerateName != ""},
+		{Name: "namespace", Set: meta.Namespace != ""},
+		{Name: "selfLink", Set: meta.GetSelfLink() != ""},
+		{Name: "uID", Set: meta.UID != ""},
+		{Name: "resourceVersion", Set: meta.ResourceVersion != ""},
+		{Name: "generation", Set: meta.Generation != 0},
+		{Name: "creationTimestamp", Set: !meta.CreationTimestamp.IsZero()},
+		{Name: "deletionTimestamp", Set: meta.DeletionTimestamp != nil},
+		{Name: "deletionGracePeriodSeconds", Set: meta.DeletionGracePeriodSeconds != nil},
+		{Name: "ownerReferences", Set: meta.OwnerReferences != nil},
+		{Name: "finalizers", Set: meta.Finalizers != nil},
+		{Name: "managedFields", Set: meta.ManagedFields != nil},
+	})
+}
