@@ -87,9 +87,7 @@ type node struct {
 	ledger ledger
 }
 
-func newConfig(t *testing.T) runtime.Config {
-	// The path is too long for a socket's address, and holds overlayfs's separators.
-	dir := filepath.Join(t.TempDir(), "a,b:c "+strings.Repeat("long", 30))
+func newConfig(dir string) runtime.Config {
 	return runtime.Config{Dir: runtime.DirIn(dir), ClusterID: "test" + strings.ToLower(rand.Text()[:8])}
 }
 
@@ -97,9 +95,11 @@ func ensure(t *testing.T, c runtime.Config) (*grpc.ClientConn, error) {
 	return runtime.Ensure(t.Context(), c, []string{"serve", c.Dir, c.ClusterID})
 }
 
-func startNode(t *testing.T) *node {
+func startNode(t *testing.T) *node { return startNodeIn(t, t.TempDir()) }
+
+func startNodeIn(t *testing.T, dataDir string) *node {
 	isolate.Require(t)
-	n := &node{config: newConfig(t)}
+	n := &node{config: newConfig(dataDir)}
 	n.ledger = ledger(filepath.Dir(n.config.Dir))
 	t.Cleanup(func() { n.shutdown(t) })
 	n.connect(t)
@@ -133,7 +133,7 @@ func (n *node) shutdown(t *testing.T) {
 func (n *node) traces(t *testing.T, cgroup ...string) []string {
 	group := filepath.Join("proa-"+n.config.ClusterID, filepath.Join(cgroup...))
 	list := slices.Concat(must(filepath.Glob("/sys/fs/cgroup/*/"+group))(t), must(filepath.Glob("/sys/fs/cgroup/"+group))(t))
-	for _, m := range must(mountinfo.GetMounts(mountinfo.PrefixFilter(n.config.Dir)))(t) {
+	for _, m := range must(mountinfo.GetMounts(mountinfo.PrefixFilter(must(filepath.EvalSymlinks(n.config.Dir))(t))))(t) {
 		list = append(list, m.Mountpoint)
 	}
 	return list

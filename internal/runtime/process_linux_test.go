@@ -44,6 +44,14 @@ func TestContainersOutliveClients(t *testing.T) {
 	equal(t, n.status(t, id).State, api.ContainerState_CONTAINER_RUNNING)
 }
 
+// The path is too long for a socket's address, and holds a link and the separators of overlayfs and libcontainer.
+func TestAnAwkwardDirectory(t *testing.T) {
+	link := filepath.Join(t.TempDir(), "link")
+	check(t, os.Symlink(t.TempDir(), link))
+	n := startNodeIn(t, filepath.Join(link, `a,b:c\ "`+strings.Repeat("long", 50)))
+	equal(t, n.run(t, n.runPod(t, podConfig(t)), guest("say hello")), lines("hello"))
+}
+
 func TestRecoveryAfterTheRuntimesDeath(t *testing.T) {
 	n := startNode(t)
 	pod := n.runPod(t, podConfig(t))
@@ -105,7 +113,7 @@ func TestACopiedDirectoryLeavesTheOriginalRunning(t *testing.T) {
 
 func TestAFailedStartSaysWhy(t *testing.T) {
 	isolate.Require(t)
-	c := newConfig(t)
+	c := newConfig(t.TempDir())
 	t.Cleanup(func() { check(t, runtime.Shutdown(t.Context(), c)) })
 	check(t, os.MkdirAll(filepath.Join(c.Dir, "images"), 0o700))
 	check(t, os.WriteFile(filepath.Join(c.Dir, "images/index.json"), []byte(`{"version":2}`), 0o600))

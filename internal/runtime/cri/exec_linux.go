@@ -33,6 +33,7 @@ func (r *Runtime) ExecSync(ctx context.Context, req *api.ExecSyncRequest) (*api.
 	}
 	streams.closeChildEnds()
 	if err != nil {
+		collectStrays()
 		return nil, errors.Join(startError(err), streams.drain())
 	}
 	// The time counts from here, so that a busy node does not fail a quick probe.

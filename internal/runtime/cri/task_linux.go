@@ -49,6 +49,7 @@ func startTask(stateRoot string, c *container) (*task, error) {
 		// libcontainer ends the process after some failures and not after others.
 		_ = t.process.Signal(os.Kill)
 		_, _ = t.process.Wait()
+		collectStrays()
 		return nil, errors.Join(startError(err), t.close())
 	}
 	return t, nil
