@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,19 +22,41 @@ const (
 // Loop works through keys. A key that is added many times is worked on once, and never by two
 // workers at a time. An error brings it back with backoff, which success resets.
 type Loop[K comparable] struct {
-	env   *Env
-	work  func(context.Context, K) error
-	queue workqueue.TypedRateLimitingInterface[K]
-	stats queueStats
+	env     *Env
+	work    func(context.Context, K) error
+	queue   *workqueue.Typed[K]
+	backoff workqueue.TypedRateLimiter[K]
+	stats   queueStats
+
+	mu sync.Mutex
+	// later holds the keys that wait for a time. It is nil once the loop has ended.
+	later map[K]*appointment
+}
+
+type appointment struct {
+	at     time.Time
+	cancel func() bool
 }
 
 // New returns a loop that calls work for each key, from Start until ctx ends.
 func New[K comparable](ctx context.Context, env *Env, work func(context.Context, K) error) *Loop[K] {
-	queue := workqueue.NewTypedRateLimitingQueueWithConfig(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstBackoff, maxBackoff),
-		workqueue.TypedRateLimitingQueueConfig[K]{Clock: env.Clock})
-	context.AfterFunc(ctx, queue.ShutDown)
-	return &Loop[K]{env: env, work: work, queue: queue, stats: env.Metrics.queue(env.Name)}
+	l := &Loop[K]{
+		env: env, work: work, queue: workqueue.NewTyped[K](), stats: env.Metrics.queue(env.Name),
+		backoff: workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstBackoff, maxBackoff),
+		later:   map[K]*appointment{},
+	}
+	context.AfterFunc(ctx, l.end)
+	return l
+}
+
+func (l *Loop[K]) end() {
+	l.queue.ShutDown()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range l.later {
+		a.cancel()
+	}
+	l.later = nil
 }
 
 // Add asks for key to be worked on.
@@ -46,9 +69,30 @@ func (l *Loop[K]) Add(key K) {
 // AddAt asks for key to be worked on at a time of the part's clock. Of several times for one key
 // only the earliest is kept, so work should ask anew each time it runs. The zero time asks nothing.
 func (l *Loop[K]) AddAt(key K, at time.Time) {
-	if !at.IsZero() {
-		l.queue.AddAfter(key, at.Sub(l.env.Clock.Now()))
+	if at.IsZero() {
+		return
 	}
+	if !at.After(l.env.Clock.Now()) {
+		l.Add(key)
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if earlier := l.later[key]; l.later == nil || earlier != nil && !at.Before(earlier.at) {
+		return
+	} else if earlier != nil {
+		earlier.cancel()
+	}
+	a := &appointment{at: at}
+	a.cancel = callAt(l.env.Clock, at, func() {
+		l.mu.Lock()
+		if l.later[key] == a {
+			delete(l.later, key)
+		}
+		l.mu.Unlock()
+		l.Add(key)
+	})
+	l.later[key] = a
 }
 
 // Start starts the workers.
@@ -75,12 +119,12 @@ func (l *Loop[K]) next(ctx context.Context) bool {
 	err := l.attempt(ctx, key)
 	l.stats.duration.Observe(time.Since(start).Seconds())
 	if err == nil || ctx.Err() != nil {
-		l.queue.Forget(key)
+		l.backoff.Forget(key)
 		return true
 	}
 	l.env.Log.Log(ctx, severity(err), "will retry", "key", fmt.Sprint(key), "error", err)
 	l.stats.retries.Inc()
-	l.queue.AddRateLimited(key)
+	l.AddAt(key, l.env.Clock.Now().Add(l.backoff.When(key)))
 	return true
 }
 

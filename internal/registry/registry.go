@@ -5,6 +5,7 @@ package registry
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -133,5 +134,8 @@ func (r *Registry) Endpoints() []*Endpoint { return r.endpoints }
 func (r *Registry) Endpoint(resource schema.GroupVersionResource, subresource string) *Endpoint {
 	return r.byPath[endpointPath{resource, subresource}]
 }
+
+// Now is the time by the clock that stamps objects.
+func (e *Endpoint) Now() time.Time { return e.registry.clock.Now() }
 
 func (e *Endpoint) groupResource() schema.GroupResource { return e.Kind.Resource().GroupResource() }

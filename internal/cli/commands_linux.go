@@ -1,0 +1,6 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+// nodeCommands are those that need Linux.
+func nodeCommands() []*cobra.Command { return nil }

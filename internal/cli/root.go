@@ -1,0 +1,47 @@
+// Package cli is the command line: one file a command, with its flags and its printing. What a
+// command does, a Go caller can do through the packages below.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// Main runs the command that args name, and returns its exit code.
+func Main(args []string) int {
+	// kubectl has its own flags, signals and exit codes.
+	if before, after, ok := cutKubectl(args); ok {
+		return runKubectl(append(before, after...))
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal asks for a clean stop; a second one gets its usual effect.
+	context.AfterFunc(ctx, stop)
+
+	root := &cobra.Command{
+		Use:           "proa",
+		Short:         "Kubernetes in one program",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
+	})
+	root.AddCommand(newServerCommand(), newKubectlCommand(), newVersionCommand())
+	root.AddCommand(nodeCommands()...)
+	root.SetArgs(args)
+	if err := root.ExecuteContext(ctx); err != nil {
+		return fail(err)
+	}
+	return 0
+}
+
+func fail(err error) int {
+	fmt.Fprintln(os.Stderr, "proa:", err)
+	return 1
+}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/proa-run/proa/internal/cluster"
+	"github.com/proa-run/proa/internal/controller/eventexpiry"
+	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/store"
+)
+
+// serverFlags are those of every command that runs a control plane.
+type serverFlags struct {
+	config    cluster.Config
+	logLevel  slog.Level
+	logFormat *choice
+}
+
+func addServerFlags(cmd *cobra.Command) *serverFlags {
+	f := &serverFlags{logFormat: newChoice("text", "json")}
+	c, flags := &f.config, cmd.Flags()
+	addDataDirFlag(cmd, &c.DataDir)
+	flags.StringVar(&c.Listen, "listen", cluster.DefaultListen, "the `host:port` of the API; port 0 picks a free one")
+	flags.TextVar(&c.ServiceCIDR, "service-cidr", netip.Prefix{}, "the `range` of Services' addresses, fixed at the first start (default 10.96.0.0/16)")
+	flags.TextVar(&c.PodCIDR, "pod-cidr", netip.Prefix{}, "the `range` of pods' addresses, fixed at the first start (default 10.244.0.0/16)")
+	flags.StringSliceVar(&c.Disable, "disable", nil, "`names` to leave out: scheduler, controllers, nodes, one controller or one admission plugin")
+	flags.DurationVar(&c.EventTTL, "event-ttl", eventexpiry.DefaultTTL, "how long an Event is kept after its last change")
+	flags.DurationVar(&c.Retention, "auto-compaction-retention", store.DefaultRetention, "how long past states of objects are kept")
+	flags.Var(byteSize{&c.StoreQuota}, "store-quota", "the most JSON that all objects may take (default an eighth of the memory)")
+	flags.DurationVar(&c.NodeGracePeriod, "node-monitor-grace-period", 40*time.Second, "how long a node may be silent before it counts as lost")
+	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
+	flags.Var(f.logFormat, "log-format", "how to log")
+	return f
+}
+
+// clusterConfig returns what the flags describe, logging to log.
+func (f *serverFlags) clusterConfig(log io.Writer) cluster.Config {
+	config, options := f.config, &slog.HandlerOptions{Level: f.logLevel}
+	config.Log = slog.New(slog.NewTextHandler(log, options))
+	if f.logFormat.value == "json" {
+		config.Log = slog.New(slog.NewJSONHandler(log, options))
+	}
+	return config
+}
+
+func newServerCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "server",
+		Short:   "Run the control plane alone, in the foreground; it needs no root",
+		Example: "  proa server --simulate 3",
+		Args:    cobra.NoArgs,
+	}
+	flags := addServerFlags(cmd)
+	cmd.Flags().IntVar(&flags.config.Simulate, "simulate", 0, "the number of simulated nodes, which run pods without containers")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		began := time.Now()
+		c, err := cluster.Start(cmd.Context(), flags.clusterConfig(cmd.ErrOrStderr()))
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "Ready in %s at %s\nThe administrator's kubeconfig is %s\n",
+			time.Since(began).Round(time.Millisecond), c.RESTConfig().Host, c.Dir().Join(datadir.Kubeconfig))
+		<-cmd.Context().Done()
+		return c.Stop()
+	}
+	return cmd
+}

@@ -1,0 +1,130 @@
+// Package cluster assembles a control plane from its parts, and gives them one life cycle: they
+// start in order, and stop in reverse.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/controller/bootstrap"
+	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/httpapi"
+	"github.com/proa-run/proa/internal/kinds/builtin"
+	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/pki"
+	"github.com/proa-run/proa/internal/registry"
+	"github.com/proa-run/proa/internal/store"
+)
+
+// Cluster is a running control plane.
+type Cluster struct {
+	config    Config
+	dir       *datadir.Dir
+	keys      *pki.Keys
+	store     *store.Store
+	fence     *store.Fence
+	registry  *registry.Registry
+	metrics   *loop.Metrics
+	api       *httpapi.Server
+	front     *front
+	bootstrap *bootstrap.Keeper
+	admin     *rest.Config
+	switches  switches
+	ready     atomic.Bool
+
+	mu sync.Mutex
+	// undo holds what stops each thing that has started, in the order of starting.
+	undo    []func() error
+	stopped bool
+}
+
+// Start returns a cluster that is ready. ctx bounds the start, not the cluster's life.
+func Start(ctx context.Context, config Config) (*Cluster, error) {
+	config, err := config.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{config: config, metrics: loop.NewMetrics(), switches: switches{off: config.Disable, kept: config.Keep}}
+	for _, step := range []func(context.Context) error{
+		c.openDir, c.listen, c.openStore, c.buildAPI, c.startParts, c.awaitDefaultAccount, c.serve,
+	} {
+		if err := step(ctx); err != nil {
+			return nil, errors.Join(err, c.Stop())
+		}
+	}
+	c.ready.Store(true)
+	return c, nil
+}
+
+func (c *Cluster) openDir(context.Context) (err error) {
+	if c.dir, err = datadir.Open(c.config.DataDir, c.config.ServiceCIDR, c.config.PodCIDR); err != nil {
+		return err
+	}
+	c.onStop(c.dir.Close)
+	c.keys, err = pki.Load(c.dir)
+	return err
+}
+
+func (c *Cluster) openStore(ctx context.Context) (err error) {
+	served := builtin.Kinds(builtin.Ranges{ServiceCIDR: c.config.ServiceCIDR, NodePorts: nodePorts})
+	c.store, err = store.Open(ctx, store.Config{
+		Dir: c.dir.Join(datadir.Etcd), Resources: registry.Stored(served), SecretKeys: c.keys.Secrets,
+		Quota: c.config.StoreQuota, Retention: c.config.Retention, Log: c.config.Log, OnSharedChange: c.config.OnSharedChange,
+	})
+	if err != nil {
+		return err
+	}
+	c.onStop(func() error { c.store.Close(); return nil })
+	c.registry = registry.New(c.store, served, c.config.Clock)
+	c.fence, err = c.store.NewFence(ctx)
+	return err
+}
+
+// onStop adds to what Stop does, and reports whether Stop is still to come.
+func (c *Cluster) onStop(undo func() error) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.undo = append(c.undo, undo)
+	return !c.stopped
+}
+
+// Stop stops everything, and returns once it has. A second call does nothing.
+func (c *Cluster) Stop() (err error) {
+	c.ready.Store(false)
+	c.mu.Lock()
+	undo := c.undo
+	c.undo, c.stopped = nil, true
+	c.mu.Unlock()
+	for _, step := range slices.Backward(undo) {
+		err = errors.Join(err, step())
+	}
+	return err
+}
+
+// Config returns the config that the cluster runs with, defaults included.
+func (c *Cluster) Config() Config { return c.config }
+
+// Dir returns the cluster's data directory.
+func (c *Cluster) Dir() *datadir.Dir { return c.dir }
+
+// RESTConfig returns the administrator's credentials, with no limit on the client's rate.
+func (c *Cluster) RESTConfig() *rest.Config { return rest.CopyConfig(c.admin) }
+
+// Client returns a local client, which writes as a field manager of the given name.
+func (c *Cluster) Client(name string) client.Interface { return c.registry.Client(name, c.fence) }
+
+// AttachNode makes a node's logs reachable. The handler serves the routes of upstream's kubelet.
+func (c *Cluster) AttachNode(name string, handler http.Handler) { c.api.AttachNode(name, handler) }
+
+// ServeGroup lists an API group version in discovery, and passes its requests to handler.
+func (c *Cluster) ServeGroup(resources metav1.APIResourceList, handler http.Handler) error {
+	return c.api.ServeGroup(resources, handler)
+}

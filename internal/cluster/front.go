@@ -1,0 +1,180 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/proa-run/proa/internal/auth"
+	"github.com/proa-run/proa/internal/kinds/core"
+)
+
+const (
+	// drainTime is how long requests in flight get to finish when the server stops.
+	drainTime = time.Second
+	// maxStreams is the number of requests that one HTTP/2 connection may have open.
+	maxStreams = 1000
+)
+
+// front is the server's listeners.
+type front struct {
+	listener net.Listener
+	server   *http.Server
+	serving  sync.WaitGroup
+}
+
+// listen takes the port before anything slow happens, so that a taken one fails at once. Clients
+// that come early wait in the kernel's queue.
+func (c *Cluster) listen(context.Context) error {
+	listener, err := listenOn(c.config.Listen)
+	if err != nil {
+		return err
+	}
+	c.front = &front{listener: listener}
+	c.onStop(func() error {
+		// Once it has served, it is closed already.
+		_ = listener.Close()
+		return nil
+	})
+	return nil
+}
+
+func listenOn(address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("cannot listen on %s: the port is in use; choose another with --listen", address)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s: %w", address, err)
+	}
+	return listener, nil
+}
+
+func (f *front) bound() netip.AddrPort {
+	address := f.listener.Addr().(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
+}
+
+// local is where a client on this machine reaches the server.
+func (f *front) local() netip.AddrPort {
+	if address := f.bound(); !address.Addr().IsUnspecified() {
+		return address
+	}
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), f.bound().Port())
+}
+
+// addresses returns those that the server can be reached at.
+func (f *front) addresses() []netip.Addr {
+	if !f.bound().Addr().IsUnspecified() {
+		return []netip.Addr{f.bound().Addr()}
+	}
+	var addresses []netip.Addr
+	own, _ := net.InterfaceAddrs()
+	for _, address := range own {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			addresses = append(addresses, prefix.Addr())
+		}
+	}
+	return addresses
+}
+
+// advertised is where the `kubernetes` Service leads.
+func (f *front) advertised() netip.AddrPort {
+	for _, address := range f.addresses() {
+		if address.Is4() && address.IsGlobalUnicast() {
+			return netip.AddrPortFrom(address, f.bound().Port())
+		}
+	}
+	return f.local()
+}
+
+// hosts returns the names and addresses for the server's certificate.
+func (c *Cluster) hosts() []string {
+	hosts := []string{
+		"localhost", "127.0.0.1", "::1", core.FirstServiceIP(c.config.ServiceCIDR).String(),
+		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
+	}
+	if name, err := os.Hostname(); err == nil && strconv.QuoteToASCII(name) == `"`+name+`"` {
+		hosts = append(hosts, name)
+	}
+	if name, _, _ := net.SplitHostPort(c.config.Listen); name != "" {
+		hosts = append(hosts, name)
+	}
+	for _, address := range append(c.front.addresses(), c.config.ExtraIPs...) {
+		hosts = append(hosts, address.String())
+	}
+	return hosts
+}
+
+// serve writes the kubeconfig, and opens the API.
+func (c *Cluster) serve(context.Context) error {
+	certificate, err := c.keys.CA.IssueServer(c.hosts()...)
+	if err != nil {
+		return err
+	}
+	if err := c.writeKubeconfig(); err != nil {
+		return fmt.Errorf("cannot write the kubeconfig: %w", err)
+	}
+	requests, endRequests := context.WithCancel(context.Background())
+	f := c.front
+	f.server = &http.Server{
+		Handler:     c.api,
+		BaseContext: func(net.Listener) context.Context { return requests },
+		ConnContext: func(ctx context.Context, _ net.Conn) context.Context { return auth.WithConnection(ctx) },
+		TLSConfig: &tls.Config{
+			Certificates: []tls.Certificate{certificate}, ClientAuth: tls.RequestClientCert, ClientCAs: c.keys.CA.Pool(),
+			MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"},
+		},
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams},
+		ReadHeaderTimeout: 30 * time.Second,
+		IdleTimeout:       90 * time.Second,
+		ErrorLog:          slog.NewLogLogger(c.config.Log.Handler(), slog.LevelDebug),
+	}
+	c.accept(f.listener)
+	c.onStop(func() error {
+		// Watches would never finish by themselves. A write that has reached etcd still does.
+		endRequests()
+		ctx, cancel := context.WithTimeout(context.Background(), drainTime)
+		defer cancel()
+		c.api.Drain(ctx)
+		err := f.server.Close()
+		f.serving.Wait()
+		return err
+	})
+	return nil
+}
+
+func (c *Cluster) accept(listener net.Listener) {
+	f := c.front
+	f.serving.Go(func() {
+		if err := f.server.Serve(tls.NewListener(listener, f.server.TLSConfig)); !errors.Is(err, http.ErrServerClosed) {
+			c.config.Log.Error("the server no longer accepts connections", "address", listener.Addr(), "error", err)
+		}
+	})
+}
+
+// ListenAlso serves the API at the same port of another address, which pods can reach, and makes
+// the `kubernetes` Service lead there.
+func (c *Cluster) ListenAlso(address netip.Addr) error {
+	bound := c.front.bound()
+	also := netip.AddrPortFrom(address, bound.Port())
+	if !bound.Addr().IsUnspecified() && also != bound {
+		listener, err := listenOn(also.String())
+		if err != nil {
+			return err
+		}
+		c.accept(listener)
+	}
+	c.bootstrap.Advertise(also)
+	return nil
+}

@@ -1,0 +1,123 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/controller/bootstrap"
+	"github.com/proa-run/proa/internal/controller/eventexpiry"
+	"github.com/proa-run/proa/internal/loop"
+)
+
+// The groups of parts that Config.Disable can name.
+const (
+	controllersGroup = "controllers"
+	schedulerGroup   = "scheduler"
+	nodesGroup       = "nodes"
+)
+
+// accountsPart makes the default ServiceAccount, without which no pod is admitted.
+const accountsPart = "serviceaccount"
+
+// accountWait bounds the wait for that account. If it cannot be made, the server must still start.
+const accountWait = 10 * time.Second
+
+func (c *Cluster) startParts(context.Context) error {
+	c.bootstrap = bootstrap.New(c.config.ServiceCIDR, c.front.advertised())
+	parts := []loop.Part{{Name: "bootstrap", Start: c.bootstrap.Start}}
+	add := func(group string, members []loop.Part) {
+		c.switches.known = append(c.switches.known, group)
+		for _, part := range members {
+			if c.switches.on(part.Name, group) {
+				parts = append(parts, part)
+			}
+		}
+	}
+	nodes, source, err := c.simulatedNodes()
+	if err != nil {
+		return err
+	}
+	add("event-expiry", []loop.Part{{Name: "event-expiry", Start: eventexpiry.After(c.config.EventTTL)}})
+	add(controllersGroup, slices.Concat(c.healingControllers(source), c.workloadControllers()))
+	add(schedulerGroup, c.scheduler())
+	add(nodesGroup, nodes)
+	if err := c.switches.checkNames(); err != nil {
+		return err
+	}
+	for _, part := range parts {
+		if _, err := c.Run(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Run starts a part. It runs until stop is called, or the cluster stops.
+func (c *Cluster) Run(part loop.Part) (stop func(), err error) {
+	env := &loop.Env{Name: part.Name, Client: c.Client(part.Name), Clock: c.config.Clock, Log: c.config.Log.With("part", part.Name), Metrics: c.metrics}
+	ctx, cancel := context.WithCancel(context.Background())
+	stop = sync.OnceFunc(func() {
+		cancel()
+		env.Wait()
+	})
+	if err = part.Start(ctx, env); err == nil && !c.onStop(func() error { stop(); return nil }) {
+		err = errors.New("the cluster has stopped")
+	}
+	if err != nil {
+		stop()
+		return nil, fmt.Errorf("cannot start %s: %w", part.Name, err)
+	}
+	return stop, nil
+}
+
+func (c *Cluster) awaitDefaultAccount(ctx context.Context) error {
+	if !c.switches.on(accountsPart, controllersGroup) {
+		return nil
+	}
+	waiting, found := context.WithTimeout(ctx, accountWait)
+	defer found()
+	query := client.Named("default")
+	query.Namespace = metav1.NamespaceDefault
+	if err := client.For[*corev1.ServiceAccount](c.Client("bootstrap")).WatchEach(waiting, query, func(*corev1.ServiceAccount) { found() }); err != nil {
+		return err
+	}
+	<-waiting.Done()
+	return ctx.Err()
+}
+
+// switches decide what is left out, and learn which names there are as they are asked.
+type switches struct {
+	off, kept, known []string
+}
+
+// on reports whether a member of a group is to run.
+func (s *switches) on(name, group string) bool {
+	s.known = append(s.known, name, group)
+	return !slices.Contains(s.off, name) && (!slices.Contains(s.off, group) || slices.Contains(s.kept, name))
+}
+
+func (s *switches) check(name string) error {
+	if slices.Contains(s.off, name) {
+		return errors.New("it is switched off")
+	}
+	return nil
+}
+
+func (s *switches) checkNames() error {
+	for _, name := range s.off {
+		if !slices.Contains(s.known, name) {
+			slices.Sort(s.known)
+			return fmt.Errorf("cannot disable %q: the names are %s", name, strings.Join(slices.Compact(s.known), ", "))
+		}
+	}
+	return nil
+}

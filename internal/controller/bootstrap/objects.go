@@ -1,0 +1,88 @@
+package bootstrap
+
+import (
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/kinds/core"
+	"github.com/proa-run/proa/internal/kinds/scheduling"
+)
+
+const (
+	serviceName = "kubernetes"
+	portName    = "https"
+)
+
+type endpoints = corev1.Endpoints //nolint:staticcheck // Clients still read them.
+
+func objects(serviceCIDR netip.Prefix, server netip.AddrPort) map[slot]client.Object {
+	all := map[slot]client.Object{}
+	add := func(resource client.Resource, obj client.Object) { all[slot{resource, client.KeyOf(obj)}] = obj }
+	v1 := corev1.SchemeGroupVersion
+	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
+		add(v1.WithResource("namespaces"), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	}
+	for _, class := range scheduling.SystemClasses() {
+		add(schedulingv1.SchemeGroupVersion.WithResource("priorityclasses"), class)
+	}
+	add(networkingv1.SchemeGroupVersion.WithResource("servicecidrs"), &networkingv1.ServiceCIDR{
+		ObjectMeta: metav1.ObjectMeta{Name: serviceName}, Spec: networkingv1.ServiceCIDRSpec{CIDRs: []string{serviceCIDR.String()}},
+	})
+
+	named := func(labels map[string]string) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: serviceName, Labels: labels}
+	}
+	address, port, family := server.Addr().String(), int32(server.Port()), discoveryv1.AddressTypeIPv4
+	if server.Addr().Is6() {
+		family = discoveryv1.AddressTypeIPv6
+	}
+	add(v1.WithResource("services"), &corev1.Service{
+		ObjectMeta: named(map[string]string{"component": "apiserver", "provider": "kubernetes"}),
+		Spec: corev1.ServiceSpec{
+			ClusterIP: core.FirstServiceIP(serviceCIDR).String(),
+			Ports:     []corev1.ServicePort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: 443, TargetPort: intstr.FromInt32(port)}},
+		},
+	})
+	add(v1.WithResource("endpoints"), &endpoints{
+		ObjectMeta: named(map[string]string{discoveryv1.LabelSkipMirror: "true"}),
+		Subsets: []corev1.EndpointSubset{{ //nolint:staticcheck // As above.
+			Addresses: []corev1.EndpointAddress{{IP: address}},
+			Ports:     []corev1.EndpointPort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: port}},
+		}},
+	})
+	add(discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), &discoveryv1.EndpointSlice{
+		ObjectMeta:  named(map[string]string{discoveryv1.LabelServiceName: serviceName}),
+		AddressType: family,
+		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{address}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}},
+		Ports:       []discoveryv1.EndpointPort{{Name: new(portName), Protocol: new(corev1.ProtocolTCP), Port: &port}},
+	})
+	return all
+}
+
+// mend returns have with the server's present address, or nil if it has that already.
+func mend(have, want client.Object) client.Object {
+	mended := have.DeepCopyObject().(client.Object)
+	switch mended := mended.(type) {
+	case *corev1.Service:
+		if mended.Spec.Type == corev1.ServiceTypeClusterIP {
+			mended.Spec.Ports = want.(*corev1.Service).Spec.Ports
+		}
+	case *endpoints:
+		mended.Subsets = want.(*endpoints).Subsets
+	case *discoveryv1.EndpointSlice:
+		slice := want.(*discoveryv1.EndpointSlice)
+		mended.Endpoints, mended.Ports = slice.Endpoints, slice.Ports
+	}
+	if equality.Semantic.DeepEqual(mended, have) {
+		return nil
+	}
+	return mended
+}

@@ -1,0 +1,177 @@
+package httpapi
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+
+	"github.com/proa-run/proa/internal/codec"
+	"github.com/proa-run/proa/internal/registry"
+)
+
+// The fields of every list message.
+const (
+	listMetaField  protowire.Number = 1
+	listItemsField protowire.Number = 2
+)
+
+// encode returns an item in a format. The result may be shared.
+func encode(format codec.Format, item registry.Item) ([]byte, error) {
+	if format == codec.Protobuf {
+		return codec.EncodeProtobuf(item.Object)
+	}
+	text, err := item.JSON, error(nil)
+	if text == nil {
+		text, err = json.Marshal(item.Object)
+	}
+	if err == nil && format == codec.YAML {
+		return yaml.JSONToYAML(text)
+	}
+	return text, err
+}
+
+// send answers with one object.
+func (c *call) send(code int, item registry.Item) error {
+	format := cmp.Or(c.accepted.format, codec.JSON)
+	body, err := encode(format, item)
+	if err != nil {
+		return err
+	}
+	out := c.begin(code, format)
+	defer out.Close()
+	if format == codec.JSON {
+		c.writeJSON(out, body, "")
+		_, _ = io.WriteString(out, "\n")
+		return nil
+	}
+	_, _ = out.Write(body)
+	return nil
+}
+
+// writeJSON leaves errors to the connection: once it has failed, nobody is there to be told.
+func (c *call) writeJSON(out io.Writer, text []byte, margin string) {
+	if c.accepted.pretty {
+		var indented bytes.Buffer
+		_ = json.Indent(&indented, text, margin, "  ")
+		text = indented.Bytes()
+	}
+	_, _ = out.Write(text)
+}
+
+// answerList sends a list an item at a time, so that its memory does not grow with its bytes.
+func (c *call) answerList(list registry.List) error {
+	kind := c.endpoint.Body.GroupVersion().WithKind(c.endpoint.Body.Kind + "List")
+	switch c.accepted.as {
+	case asTable:
+		table, err := c.table(list)
+		if err != nil {
+			return err
+		}
+		return c.send(http.StatusOK, registry.Item{Object: table})
+	case asMetadataList:
+		kind = schema.FromAPIVersionAndKind(c.accepted.version, asMetadataList)
+		for i, item := range list.Items {
+			list.Items[i] = registry.Item{Object: c.metadataOf(item.Object.(registry.Object))}
+		}
+	}
+	out := c.begin(http.StatusOK, c.accepted.format)
+	defer out.Close()
+	switch c.accepted.format {
+	case codec.Protobuf:
+		return c.writeProtobufList(out, kind, list)
+	case codec.YAML:
+		return writeYAMLList(out, kind, list)
+	}
+	return c.writeJSONList(out, kind, list)
+}
+
+func (c *call) writeJSONList(out *answerWriter, kind schema.GroupVersionKind, list registry.List) error {
+	listMeta, err := json.Marshal(list.ListMeta)
+	if err != nil {
+		return err
+	}
+	_, _ = fmt.Fprintf(out, `{"kind":%q,"apiVersion":%q,"metadata":%s,"items":[`, kind.Kind, kind.GroupVersion(), listMeta)
+	// As upstream's, the items of a built-in kind's list do not repeat their kind.
+	typeMeta := fmt.Appendf(nil, `{"kind":%q,"apiVersion":%q,`, c.endpoint.Body.Kind, kind.GroupVersion())
+	for i, item := range list.Items {
+		text, err := encode(codec.JSON, item)
+		if err != nil || out.err != nil {
+			return cmp.Or(err, out.err)
+		}
+		if i > 0 {
+			_, _ = io.WriteString(out, ",")
+		}
+		rest, repeats := bytes.CutPrefix(text, typeMeta)
+		switch {
+		case c.accepted.pretty && repeats:
+			text = append([]byte("{"), rest...)
+			fallthrough
+		case c.accepted.pretty:
+			_, _ = io.WriteString(out, "\n  ")
+		case repeats:
+			_, _ = io.WriteString(out, "{")
+			text = rest
+		}
+		c.writeJSON(out, text, "  ")
+	}
+	_, _ = io.WriteString(out, "]}\n")
+	return nil
+}
+
+func writeYAMLList(out *answerWriter, kind schema.GroupVersionKind, list registry.List) error {
+	head, err := yaml.Marshal(map[string]any{"apiVersion": kind.GroupVersion().String(), "kind": kind.Kind, "metadata": list.ListMeta})
+	if err != nil {
+		return err
+	}
+	if len(list.Items) == 0 {
+		_, err = fmt.Fprintf(out, "%sitems: []\n", head)
+		return err
+	}
+	_, _ = fmt.Fprintf(out, "%sitems:\n", head)
+	for _, item := range list.Items {
+		text, err := yaml.Marshal([]any{item.Object})
+		if err == nil {
+			_, err = out.Write(text)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *call) writeProtobufList(out io.Writer, kind schema.GroupVersionKind, list registry.List) error {
+	metaField, itemsField := listMetaField, listItemsField
+	if kind.GroupVersion().String() == "meta.k8s.io/v1beta1" {
+		// This one list has them the other way round.
+		metaField, itemsField = itemsField, metaField
+	}
+	fieldSize := func(m codec.Message) int { return protowire.SizeTag(itemsField) + protowire.SizeBytes(m.Size()) }
+	size := fieldSize(&list.ListMeta)
+	for _, item := range list.Items {
+		size += fieldSize(item.Object.(codec.Message))
+	}
+	return codec.WriteProtobuf(out, kind, size, func(out io.Writer) error {
+		var buffer []byte
+		write := func(number protowire.Number, m codec.Message) error {
+			encoded, err := m.Marshal()
+			if err == nil {
+				buffer = protowire.AppendBytes(protowire.AppendTag(buffer[:0], number, protowire.BytesType), encoded)
+				_, err = out.Write(buffer)
+			}
+			return err
+		}
+		err := write(metaField, &list.ListMeta)
+		for i := 0; i < len(list.Items) && err == nil; i++ {
+			err = write(itemsField, list.Items[i].Object.(codec.Message))
+		}
+		return err
+	})
+}

@@ -1,0 +1,131 @@
+package httpapi
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// nodeStream is a subresource that a node answers.
+type nodeStream struct {
+	resource    schema.GroupVersionResource
+	subresource string
+	// kind and verbs are for discovery.
+	kind  string
+	verbs []string
+	serve func(*Server, *call) error
+}
+
+var pods = corev1.SchemeGroupVersion.WithResource("pods")
+
+func nodeStreams() []nodeStream {
+	return []nodeStream{{pods, "log", "Pod", []string{"get"}, (*Server).podLog}}
+}
+
+func findStream(resource schema.GroupVersionResource, subresource string) (nodeStream, bool) {
+	if subresource != "" {
+		for _, stream := range nodeStreams() {
+			if stream.resource == resource && stream.subresource == subresource {
+				return stream, true
+			}
+		}
+	}
+	return nodeStream{}, false
+}
+
+// AttachNode makes a node reachable. The handler serves the routes of upstream's kubelet.
+func (s *Server) AttachNode(name string, handler http.Handler) { s.nodes.Store(name, handler) }
+
+func (s *Server) podLog(c *call) error {
+	if c.Verb != "get" {
+		return errNoSuchMethod
+	}
+	item, err := s.Registry.Endpoint(pods, "").Get(c.r.Context(), c.registryRequest(), "")
+	if err != nil {
+		return err
+	}
+	pod := item.Object.(*corev1.Pod)
+	container, err := chooseContainer(pod, c.query.Get("container"))
+	if err != nil {
+		return err
+	}
+	if pod.Spec.NodeName == "" {
+		c.w.WriteHeader(http.StatusNoContent)
+		return nil
+	}
+	c.query.Del("container")
+	return s.askNode(c, pod.Spec.NodeName, &url.URL{Path: "/containerLogs/" + pod.Namespace + "/" + pod.Name + "/" + container, RawQuery: c.query.Encode()})
+}
+
+func chooseContainer(pod *corev1.Pod, asked string) (string, error) {
+	var names []string
+	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+		names = append(names, container.Name)
+	}
+	for _, container := range pod.Spec.EphemeralContainers {
+		names = append(names, container.Name)
+	}
+	switch {
+	case asked == "" && len(pod.Spec.Containers) == 1:
+		return names[0], nil
+	case asked == "":
+		return "", apierrors.NewBadRequest(fmt.Sprintf("a container name must be specified for pod %s, choose one of: %v", pod.Name, names))
+	case !slices.Contains(names, asked):
+		return "", apierrors.NewBadRequest(fmt.Sprintf("container %s is not valid for pod %s, choose one of: %v", asked, pod.Name, names))
+	}
+	return asked, nil
+}
+
+// askNode passes the call on to a node.
+func (s *Server) askNode(c *call, node string, route *url.URL) error {
+	handler, ok := s.nodes.Load(node)
+	if !ok {
+		return apierrors.NewServiceUnavailable(fmt.Sprintf("the node %s is not connected to this server", node))
+	}
+	r := c.r.Clone(c.r.Context())
+	r.URL, r.RequestURI = route, route.RequestURI()
+	answer := &nodeAnswer{response: &c.w}
+	handler.(http.Handler).ServeHTTP(answer, r)
+	if answer.refused == 0 {
+		return nil
+	}
+	refusal := apierrors.NewGenericServerResponse(answer.refused, c.Verb, pods.GroupResource(), c.Name, "", 0, false)
+	refusal.ErrStatus.Message = strings.TrimSpace(answer.cause.String())
+	return refusal
+}
+
+// nodeAnswer holds back a node's refusal, which is plain text, so that it can become a Status.
+type nodeAnswer struct {
+	*response
+	refused int
+	cause   bytes.Buffer
+}
+
+func (a *nodeAnswer) WriteHeader(code int) {
+	if code >= http.StatusBadRequest && a.code == 0 {
+		a.refused = code
+	} else {
+		a.response.WriteHeader(code)
+	}
+}
+
+func (a *nodeAnswer) Write(data []byte) (int, error) {
+	if a.refused != 0 {
+		return a.cause.Write(data)
+	}
+	return a.response.Write(data)
+}
+
+func (a *nodeAnswer) Flush() {
+	if a.refused == 0 {
+		a.response.WriteHeader(http.StatusOK)
+		a.response.Flush()
+	}
+}

@@ -1,0 +1,221 @@
+// Package httpapi owns the API's HTTP form: routes, content negotiation, watch streams, discovery
+// and health. What a verb means is the registry's business.
+package httpapi
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/proa-run/proa/internal/auth"
+	"github.com/proa-run/proa/internal/httpapi/openapi"
+	"github.com/proa-run/proa/internal/registry"
+)
+
+// requestTimeout bounds every request but watches and other streams.
+const requestTimeout = time.Minute
+
+// Config is what a Server serves.
+type Config struct {
+	Registry      *registry.Registry
+	Authenticator *auth.Authenticator
+	// Checks decide /readyz, /livez and /healthz.
+	Checks  []Check
+	Metrics *prometheus.Registry
+	Log     *slog.Logger
+}
+
+// Server is the API's http.Handler. Its connections' contexts must come from [auth.WithConnection].
+type Server struct {
+	Config
+	// paths serves what is not a resource.
+	paths   *http.ServeMux
+	metrics *metrics
+	// nodes holds the http.Handler of each node that can be reached, by name.
+	nodes    sync.Map
+	inFlight atomic.Int64
+
+	mu        sync.RWMutex
+	groups    map[schema.GroupVersion]servedGroup
+	discovery func() *discovery
+}
+
+// servedGroup is an API group version that is not the registry's.
+type servedGroup struct {
+	resources metav1.APIResourceList
+	handler   http.Handler
+}
+
+// New returns a server.
+func New(config Config) *Server {
+	s := &Server{Config: config, paths: http.NewServeMux(), metrics: newMetrics(config.Metrics), groups: map[schema.GroupVersion]servedGroup{}}
+	s.discovery = sync.OnceValue(s.discover)
+	s.paths.Handle("/openapi/", openapi.Handler(config.Registry.Kinds))
+	s.paths.Handle("GET /metrics", promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}))
+	s.routeHealth()
+	s.routeDiscovery()
+	return s
+}
+
+// ServeGroup lists an API group version in discovery, and passes its requests to handler.
+func (s *Server) ServeGroup(resources metav1.APIResourceList, handler http.Handler) error {
+	version, err := schema.ParseGroupVersion(resources.GroupVersion)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.groups[version] = servedGroup{resources, handler}
+	s.discovery = sync.OnceValue(s.discover)
+	return nil
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.inFlight.Add(1)
+	defer s.inFlight.Add(-1)
+	c := newCall(w, r)
+	defer s.finish(c, time.Now())
+	if err := s.serve(c); err != nil {
+		c.fail(err)
+	}
+}
+
+// Drain returns once no request is in flight, or ctx ends. Unlike [http.Server.Shutdown] it does
+// not wait for idle HTTP/2 clients to hang up, which takes a second.
+func (s *Server) Drain(ctx context.Context) {
+	for s.inFlight.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// finish counts a request, and keeps one that trips a bug from going unanswered.
+func (s *Server) finish(c *call, began time.Time) {
+	if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // It is a panic's value.
+		panic(cause)
+	} else if cause != nil {
+		s.Log.Error("a request panicked", "method", c.r.Method, "path", c.r.URL.Path, "cause", cause, "stack", string(debug.Stack()))
+		c.fail(apierrors.NewInternalError(fmt.Errorf("this request met a bug in proa: %v", cause)))
+	}
+	s.metrics.observe(c, time.Since(began))
+	if ctx := c.r.Context(); s.Log.Enabled(ctx, slog.LevelDebug) {
+		s.Log.DebugContext(ctx, "served", "user", c.User.Username, "method", c.r.Method, "url", c.r.URL.RequestURI(), "code", c.w.code, "took", time.Since(began))
+	}
+}
+
+func (s *Server) serve(c *call) (err error) {
+	c.w.Header().Set("Cache-Control", "no-cache, private")
+	if c.User, err = s.Authenticator.Authenticate(c.r); err != nil {
+		return apierrors.NewUnauthorized("Unauthorized: " + err.Error())
+	}
+	if !auth.Allowed(c.Access) {
+		return apierrors.NewForbidden(schema.GroupResource{Group: c.Group, Resource: c.Resource}, c.Name,
+			fmt.Errorf("User %q cannot %s", c.User.Username, c.Access)) //nolint:staticcheck // Tools match upstream's words.
+	}
+	if c.r.Header.Get("Impersonate-User") != "" {
+		return apierrors.NewBadRequest("impersonation is not supported")
+	}
+	if c.Resource == "" {
+		if _, pattern := s.paths.Handler(c.r); pattern == "" {
+			return errNoSuchPath
+		}
+		s.paths.ServeHTTP(&c.w, c.r)
+		return nil
+	}
+	return s.serveResource(c)
+}
+
+func (s *Server) serveResource(c *call) error {
+	version := schema.GroupVersion{Group: c.Group, Version: c.Version}
+	if stream, ok := findStream(version.WithResource(c.Resource), c.Subresource); ok {
+		c.served = true
+		return stream.serve(s, c)
+	}
+	c.endpoint = s.Registry.Endpoint(version.WithResource(c.Resource), c.Subresource)
+	if c.endpoint == nil {
+		return s.serveOtherGroup(c, version)
+	}
+	if err := c.checkRoute(); err != nil {
+		return err
+	}
+	c.served = true
+	if err := c.negotiate(); err != nil {
+		return err
+	}
+	if c.Verb == "watch" {
+		defer s.metrics.watching(c)()
+		return c.watch()
+	}
+	ctx, cancel, err := c.deadline()
+	if err != nil {
+		return err
+	}
+	defer cancel()
+	return verbs[c.Verb](c, ctx)
+}
+
+func (s *Server) serveOtherGroup(c *call, version schema.GroupVersion) error {
+	s.mu.RLock()
+	group, ok := s.groups[version]
+	s.mu.RUnlock()
+	if !ok {
+		return errNoSuchPath
+	}
+	group.handler.ServeHTTP(&c.w, c.r)
+	return nil
+}
+
+// checkRoute refuses a URL or a method that the endpoint does not have.
+func (c *call) checkRoute() error {
+	kind := c.endpoint.Kind
+	if !kind.Namespaced && c.Resource == "namespaces" {
+		c.Namespace = ""
+	}
+	acrossNamespaces := kind.Namespaced && c.Namespace == ""
+	if c.surplus || !kind.Namespaced && c.Namespace != "" || acrossNamespaces && c.Name != "" {
+		return errNoSuchPath
+	}
+	reads := c.Verb == "list" || c.Verb == "watch"
+	onObject := c.Verb == "update" || c.Verb == "patch" || c.Verb == "create" && c.Subresource != ""
+	if !slices.Contains(c.endpoint.Verbs, c.Verb) || acrossNamespaces && !reads ||
+		onObject && c.Name == "" || !onObject && c.Verb == "create" && c.Name != "" {
+		return errNoSuchMethod
+	}
+	return nil
+}
+
+// deadline bounds the work, and the time that a client may take to send and to receive.
+func (c *call) deadline() (context.Context, context.CancelFunc, error) {
+	timeout := requestTimeout
+	if text := c.query.Get("timeout"); text != "" {
+		asked, err := time.ParseDuration(text)
+		if err != nil {
+			return nil, nil, apierrors.NewBadRequest(fmt.Sprintf("the timeout %q is not a duration such as 30s", text))
+		}
+		if asked > 0 {
+			timeout = min(timeout, asked)
+		}
+	}
+	if c.Verb != "get" {
+		connection := http.NewResponseController(&c.w)
+		if c.r.ContentLength != 0 {
+			_ = connection.SetReadDeadline(time.Now().Add(requestTimeout))
+		}
+		if c.Verb == "list" {
+			_ = connection.SetWriteDeadline(time.Now().Add(2 * requestTimeout))
+		}
+	}
+	ctx, cancel := context.WithTimeout(c.r.Context(), timeout)
+	return ctx, cancel, nil
+}
