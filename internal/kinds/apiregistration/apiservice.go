@@ -4,7 +4,6 @@ package apiregistration
 import (
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
@@ -19,7 +18,7 @@ func APIService() *kinds.Kind {
 	return kinds.Define(kinds.Names{
 		GroupVersion: apiregistrationv1.SchemeGroupVersion, Kind: "APIService", Plural: "apiservices", Categories: []string{"api-extensions"},
 	}, kinds.Rules[apiService]{
-		Traits: kinds.Traits{ValidName: check.NameIsPathSegment, UpdateNeedsVersion: true},
+		Traits: kinds.Traits{ValidName: check.NameIsPathSegment, UpdateNeedsVersion: true, AnyFinalizer: true},
 		Default: func(s apiService) {
 			if s.Spec.Service != nil {
 				check.Default(&s.Spec.Service.Port, 443)
@@ -53,7 +52,7 @@ func validate(root check.Field, s, _ *apiregistrationv1.APIService) {
 	if spec.Group != "" || spec.Version != "v1" {
 		check.RequiredAs(at.Child("group"), spec.Group, check.DNSSubdomain)
 	}
-	at.Child("version").Problems(spec.Version, validation.IsDNS1035Label(spec.Version))
+	check.LetterLabel(at.Child("version"), spec.Version)
 	check.Range(at.Child("groupPriorityMinimum"), spec.GroupPriorityMinimum, 1, 20000)
 	check.Range(at.Child("versionPriority"), spec.VersionPriority, 1, 1000)
 	if spec.InsecureSkipTLSVerify && (spec.Service == nil || len(spec.CABundle) > 0) {

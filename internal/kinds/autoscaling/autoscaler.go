@@ -21,7 +21,6 @@ func HorizontalPodAutoscaler() *kinds.Kind {
 	return kinds.Define(names(autoscalingv2.SchemeGroupVersion), kinds.Rules[*autoscaler]{
 		Default:  setDefaults,
 		Validate: check.Rule(validate),
-		Warn:     check.KindNotActedOn[*autoscaler]("HorizontalPodAutoscalers"),
 		Status:   &kinds.Part[*autoscaler]{Validate: check.Rule(validateStatus)},
 		Columns:  columns(),
 	})

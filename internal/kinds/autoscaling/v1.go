@@ -32,7 +32,6 @@ func HorizontalPodAutoscalerV1() *kinds.Kind {
 		Default:  func(a *autoscalerV1) { check.Default(&a.Spec.MinReplicas, 1) },
 		Prepare:  keepAnnotations(currentMetricsAnnotation, conditionsAnnotation),
 		Validate: check.Rule(func(root check.Field, a, _ *autoscalerV1) { validate(root, toV2(a), nil) }),
-		Warn:     check.KindNotActedOn[*autoscalerV1]("HorizontalPodAutoscalers"),
 		Status: &kinds.Part[*autoscalerV1]{
 			Prepare:  keepAnnotations(metricsAnnotation, behaviorAnnotation),
 			Validate: check.Rule(func(root check.Field, a, _ *autoscalerV1) { validateStatus(root, toV2(a), nil) }),

@@ -2,6 +2,7 @@ package builtin
 
 import (
 	"github.com/proa-run/proa/internal/kinds"
+	"github.com/proa-run/proa/internal/kinds/admissionregistration"
 	"github.com/proa-run/proa/internal/kinds/apiregistration"
 	"github.com/proa-run/proa/internal/kinds/authentication"
 	"github.com/proa-run/proa/internal/kinds/authorization"
@@ -11,11 +12,14 @@ import (
 	"github.com/proa-run/proa/internal/kinds/core"
 	"github.com/proa-run/proa/internal/kinds/discovery"
 	"github.com/proa-run/proa/internal/kinds/events"
+	"github.com/proa-run/proa/internal/kinds/flowcontrol"
 	"github.com/proa-run/proa/internal/kinds/networking"
 	"github.com/proa-run/proa/internal/kinds/node"
 	"github.com/proa-run/proa/internal/kinds/policy"
 	"github.com/proa-run/proa/internal/kinds/rbac"
+	"github.com/proa-run/proa/internal/kinds/resource"
 	"github.com/proa-run/proa/internal/kinds/scheduling"
+	"github.com/proa-run/proa/internal/kinds/storagemigration"
 )
 
 // platform lists what workloads stand on: nodes, networks, configuration, access and policy.
@@ -31,6 +35,12 @@ func platform(ranges Ranges) []*kinds.Kind {
 		core.Secret(),
 		core.Service(ranges.ServiceCIDR, ranges.NodePorts),
 		core.ServiceAccount(),
+		admissionregistration.MutatingAdmissionPolicy(),
+		admissionregistration.MutatingAdmissionPolicyBinding(),
+		admissionregistration.MutatingWebhookConfiguration(),
+		admissionregistration.ValidatingAdmissionPolicy(),
+		admissionregistration.ValidatingAdmissionPolicyBinding(),
+		admissionregistration.ValidatingWebhookConfiguration(),
 		apiregistration.APIService(),
 		authentication.SelfSubjectReview(),
 		authentication.TokenReview(),
@@ -41,9 +51,13 @@ func platform(ranges Ranges) []*kinds.Kind {
 		autoscaling.HorizontalPodAutoscaler(),
 		autoscaling.HorizontalPodAutoscalerV1(),
 		certificates.CertificateSigningRequest(),
+		certificates.ClusterTrustBundle(),
+		certificates.PodCertificateRequest(),
 		coordination.Lease(),
 		discovery.EndpointSlice(),
 		events.Event(),
+		flowcontrol.FlowSchema(),
+		flowcontrol.PriorityLevelConfiguration(),
 		networking.IPAddress(),
 		networking.Ingress(),
 		networking.IngressClass(),
@@ -55,6 +69,12 @@ func platform(ranges Ranges) []*kinds.Kind {
 		rbac.ClusterRoleBinding(),
 		rbac.Role(),
 		rbac.RoleBinding(),
+		resource.DeviceClass(),
+		resource.DeviceTaintRule(),
+		resource.ResourceClaim(),
+		resource.ResourceClaimTemplate(),
+		resource.ResourceSlice(),
 		scheduling.PriorityClass(),
+		storagemigration.StorageVersionMigration(),
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	certificatesv1 "k8s.io/api/certificates/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -23,7 +24,8 @@ func CertificateSigningRequest() *kinds.Kind {
 	return kinds.Define(kinds.Names{
 		GroupVersion: certificatesv1.SchemeGroupVersion, Kind: "CertificateSigningRequest", Plural: "certificatesigningrequests", ShortNames: []string{"csr"},
 	}, kinds.Rules[*signingRequest]{
-		Traits: kinds.Traits{ValidName: check.NameIsPathSegment},
+		Traits:    kinds.Traits{ValidName: check.NameIsPathSegment},
+		Requester: recordRequester,
 		Prepare: func(r, old *signingRequest) {
 			if old != nil {
 				r.Spec = old.Spec
@@ -44,6 +46,15 @@ func CertificateSigningRequest() *kinds.Kind {
 			kinds.Text("Condition", "How far the request has come.", conditionCell),
 		),
 	})
+}
+
+// recordRequester overwrites whatever the request says of its author, as approvers rely on it.
+func recordRequester(r *signingRequest, user authenticationv1.UserInfo) {
+	r.Spec.Username, r.Spec.UID, r.Spec.Groups = user.Username, user.UID, user.Groups
+	r.Spec.Extra = make(map[string]certificatesv1.ExtraValue, len(user.Extra))
+	for key, values := range user.Extra {
+		r.Spec.Extra[key] = certificatesv1.ExtraValue(values)
+	}
 }
 
 func validateSigningRequest(root check.Field, r, old *signingRequest) {

@@ -96,3 +96,30 @@ func SignerName(at Field, name string) bool {
 		_ = MaxLength(at, domain, maxDomain) && MaxLength(at, name, maxDomain+1+maxPath)
 	})
 }
+
+// LetterLabel checks a DNS label that starts with a letter, as the names of Services and of API
+// versions do.
+func LetterLabel(at Field, name string) bool {
+	return at.Problems(name, validation.IsDNS1035Label(name))
+}
+
+// TemplateMetadata checks the metadata in the template of a claim.
+func TemplateMetadata(at Field, m *metav1.ObjectMeta) {
+	Labels(at.Child("labels"), m.Labels)
+	Annotations(at.Child("annotations"), m.Annotations)
+	Unset(at, "a claim's template takes only labels and annotations", []Setting{
+		{Name: "name", Set: m.Name != ""},
+		{Name: "generateName", Set: m.GenerateName != ""},
+		{Name: "namespace", Set: m.Namespace != ""},
+		{Name: "selfLink", Set: m.GetSelfLink() != ""},
+		{Name: "uID", Set: m.UID != ""},
+		{Name: "resourceVersion", Set: m.ResourceVersion != ""},
+		{Name: "generation", Set: m.Generation != 0},
+		{Name: "creationTimestamp", Set: !m.CreationTimestamp.IsZero()},
+		{Name: "deletionTimestamp", Set: m.DeletionTimestamp != nil},
+		{Name: "deletionGracePeriodSeconds", Set: m.DeletionGracePeriodSeconds != nil},
+		{Name: "ownerReferences", Set: m.OwnerReferences != nil},
+		{Name: "finalizers", Set: m.Finalizers != nil},
+		{Name: "managedFields", Set: m.ManagedFields != nil},
+	})
+}

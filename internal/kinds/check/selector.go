@@ -1,6 +1,8 @@
 package check
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -111,4 +113,15 @@ func Tolerations(at Field, tolerations []corev1.Toleration) {
 // Conditions checks a list of standard status conditions.
 func Conditions(at Field, conditions []metav1.Condition) bool {
 	return at.Add(metavalidation.ValidateConditions(conditions, at.path)...)
+}
+
+// ItemsOrWildcard checks a list that is either just "*" or one or more other items. It returns
+// whether the list has no wildcard, so that its items are to be checked.
+func ItemsOrWildcard[T ~string](at Field, items []T) bool {
+	NotEmpty(at, items)
+	wildcard := slices.Contains(items, "*")
+	if wildcard && len(items) > 1 {
+		at.Invalid(items, "* covers everything, so it stands alone")
+	}
+	return !wildcard
 }

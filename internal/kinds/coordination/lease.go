@@ -14,7 +14,7 @@ func Lease() *kinds.Kind {
 	return kinds.Define(kinds.Names{
 		GroupVersion: coordinationv1.SchemeGroupVersion, Kind: "Lease", Plural: "leases", Namespaced: true,
 	}, kinds.Rules[*coordinationv1.Lease]{
-		Traits: kinds.Traits{CreateOnUpdate: true, UpdateNeedsVersion: true},
+		Traits: kinds.Traits{CreateOnUpdate: true, UpdateNeedsVersion: true, AnyFinalizer: true},
 		Prepare: func(l, _ *coordinationv1.Lease) {
 			// Coordinated leader election is off by default upstream.
 			l.Spec.Strategy, l.Spec.PreferredHolder = nil, nil

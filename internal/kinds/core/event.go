@@ -20,7 +20,7 @@ func Event() *kinds.Kind {
 	return kinds.Define(kinds.Names{
 		GroupVersion: corev1.SchemeGroupVersion, Kind: "Event", Plural: "events", ShortNames: []string{"ev"}, Namespaced: true,
 	}, kinds.Rules[*corev1.Event]{
-		Traits: kinds.Traits{ValidName: check.NameIsPathSegment, CreateOnUpdate: true},
+		Traits: kinds.Traits{ValidName: check.NameIsPathSegment, CreateOnUpdate: true, AnyFinalizer: true},
 		Validate: check.Rule(func(root check.Field, e, _ *corev1.Event) {
 			ValidateEvent(root, e, "reportingComponent")
 		}),

@@ -22,7 +22,6 @@ func ResourceQuota() *kinds.Kind {
 		Traits:   kinds.Traits{DeleteReturnsObject: true},
 		Default:  func(q *corev1.ResourceQuota) { check.RoundResources(q.Spec.Hard, q.Status.Hard, q.Status.Used) },
 		Validate: check.Rule(validateQuota),
-		Warn:     check.KindNotActedOn[*corev1.ResourceQuota]("ResourceQuotas"),
 		Status: &kinds.Part[*corev1.ResourceQuota]{Validate: check.Rule(func(root check.Field, q, _ *corev1.ResourceQuota) {
 			validateQuotaAmounts(root.Child("status", "hard"), q.Status.Hard)
 			validateQuotaAmounts(root.Child("status", "used"), q.Status.Used)

@@ -121,9 +121,7 @@ func validateBackend(at check.Field, backend networkingv1.IngressBackend) {
 		validateReference(at.Child("resource"), ref.APIGroup, ref.Kind, ref.Name)
 		return
 	}
-	if name := backend.Service.Name; check.Required(at.Child("service", "name"), name) {
-		at.Child("service", "name").Problems(name, validation.IsDNS1035Label(name))
-	}
+	check.RequiredAs(at.Child("service", "name"), backend.Service.Name, check.LetterLabel)
 	switch port := backend.Service.Port; {
 	case port.Name != "" && port.Number != 0:
 		at.Invalid(field.OmitValueType{}, "the Service's port takes a name or a number, not both")

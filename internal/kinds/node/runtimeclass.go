@@ -15,7 +15,7 @@ func RuntimeClass() *kinds.Kind {
 	return kinds.Define(kinds.Names{
 		GroupVersion: nodev1.SchemeGroupVersion, Kind: "RuntimeClass", Plural: "runtimeclasses",
 	}, kinds.Rules[*nodev1.RuntimeClass]{
-		Traits:   kinds.Traits{CreateOnUpdate: true, UpdateNeedsVersion: true},
+		Traits:   kinds.Traits{CreateOnUpdate: true, UpdateNeedsVersion: true, AnyFinalizer: true},
 		Validate: check.Rule(validate),
 		Columns:  cell.Named(kinds.Text("Handler", "The runtime's name for the configuration.", func(c *nodev1.RuntimeClass) string { return c.Handler })),
 	})

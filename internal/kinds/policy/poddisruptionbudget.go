@@ -21,7 +21,7 @@ func PodDisruptionBudget() *kinds.Kind {
 		GroupVersion: policyv1.SchemeGroupVersion, Kind: "PodDisruptionBudget", Plural: "poddisruptionbudgets",
 		ShortNames: []string{"pdb"}, Namespaced: true,
 	}, kinds.Rules[budget]{
-		Traits:     kinds.Traits{ValidName: check.NameIsPathSegment, UpdateNeedsVersion: true},
+		Traits:     kinds.Traits{ValidName: check.NameIsPathSegment, UpdateNeedsVersion: true, AnyFinalizer: true},
 		Generation: kinds.SpecChanged[budget],
 		Validate:   check.Rule(validate),
 		Status:     &kinds.Part[budget]{Validate: check.Rule(validateStatus)},

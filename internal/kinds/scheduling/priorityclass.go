@@ -35,6 +35,12 @@ func PriorityClass() *kinds.Kind {
 		Default:    func(c class) { check.Default(&c.PreemptionPolicy, corev1.PreemptLowerPriority) },
 		Generation: check.NeverChanges[class],
 		Validate:   check.Rule(validate),
+		Permanent: func(c class) string {
+			if systemClass(c.Name) == nil {
+				return ""
+			}
+			return "the class is built in"
+		},
 		Columns: append(cell.Named(
 			kinds.Count("Value", "The priority of the class's pods.", func(c class) int32 { return c.Value }),
 			kinds.Column[class]{Name: "Global-Default", Type: "boolean", Description: "Whether pods that name no class get this one.",

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-run/proa/internal/kinds/check"
@@ -76,27 +75,7 @@ func dataSource(at check.Field, source *corev1.TypedLocalObjectReference) {
 func ephemeral(source check.Field, s *corev1.EphemeralVolumeSource) {
 	at := source.Child("volumeClaimTemplate")
 	if check.Required(at, s.VolumeClaimTemplate) {
-		claimMetadata(at.Child("metadata"), &s.VolumeClaimTemplate.ObjectMeta)
+		check.TemplateMetadata(at.Child("metadata"), &s.VolumeClaimTemplate.ObjectMeta)
 		ValidateClaim(at.Child("spec"), &s.VolumeClaimTemplate.Spec)
 	}
-}
-
-func claimMetadata(at check.Field, meta *metav1.ObjectMeta) {
-	check.Labels(at.Child("labels"), meta.Labels)
-	check.Annotations(at.Child("annotations"), meta.Annotations)
-	check.Unset(at, "a claim's template takes only labels and annotations", []check.Setting{
-		{Name: "name", Set: meta.Name != ""},
-		{Name: "generateName", Set: meta.GenerateName != ""},
-		{Name: "namespace", Set: meta.Namespace != ""},
-		{Name: "selfLink", Set: meta.GetSelfLink() != ""},
-		{Name: "uID", Set: meta.UID != ""},
-		{Name: "resourceVersion", Set: meta.ResourceVersion != ""},
-		{Name: "generation", Set: meta.Generation != 0},
-		{Name: "creationTimestamp", Set: !meta.CreationTimestamp.IsZero()},
-		{Name: "deletionTimestamp", Set: meta.DeletionTimestamp != nil},
-		{Name: "deletionGracePeriodSeconds", Set: meta.DeletionGracePeriodSeconds != nil},
-		{Name: "ownerReferences", Set: meta.OwnerReferences != nil},
-		{Name: "finalizers", Set: meta.Finalizers != nil},
-		{Name: "managedFields", Set: meta.ManagedFields != nil},
-	})
 }
