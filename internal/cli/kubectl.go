@@ -91,6 +91,7 @@ func runKubectl(args []string) int {
 	if err != nil {
 		return fail(err)
 	}
+	setKubectlVersion()
 	streams := genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}
 	flags := genericclioptions.NewConfigFlags(true).WithDeprecatedPasswordFlag().WithDiscoveryBurst(300).WithDiscoveryQPS(50).WithWarningPrinter(streams)
 	flags.WrapConfigFn = func(config *rest.Config) *rest.Config {

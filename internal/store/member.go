@@ -121,6 +121,11 @@ func etcdLogger(log *slog.Logger) *zap.Logger {
 type logWriter struct{ log *slog.Logger }
 
 func (w logWriter) Write(line []byte) (int, error) {
-	w.log.Error("etcd reports an error", "error", strings.TrimSpace(string(line)))
+	text, level := strings.TrimSpace(string(line)), slog.LevelError
+	if strings.Contains(text, "missing term information") {
+		// A new member tries to note its version before its first commit, and tries again later.
+		level = slog.LevelDebug
+	}
+	w.log.Log(context.Background(), level, "etcd reports an error", "error", text)
 	return len(line), nil
 }
