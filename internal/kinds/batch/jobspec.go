@@ -22,6 +22,7 @@ func defaultJobTemplate(spec *batchv1.JobSpec) {
 	if spec.PodFailurePolicy == nil {
 		return
 	}
+	check.NilIfEmpty(&spec.PodFailurePolicy.Rules)
 	for _, rule := range spec.PodFailurePolicy.Rules {
 		for i := range rule.OnPodConditions {
 			check.Fill(&rule.OnPodConditions[i].Status, corev1.ConditionTrue)

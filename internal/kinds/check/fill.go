@@ -7,3 +7,10 @@ func Fill[T comparable](field *T, value T) {
 		*field = value
 	}
 }
+
+// NilIfEmpty is the default of a list that is encoded even when it is empty: it reads back as null.
+func NilIfEmpty[T any](list *[]T) {
+	if len(*list) == 0 {
+		*list = nil
+	}
+}

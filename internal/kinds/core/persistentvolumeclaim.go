@@ -63,10 +63,11 @@ func isClaimOrSnapshot(source *corev1.TypedLocalObjectReference) bool {
 
 func validatePVC(root check.Field, c, old *pvc) {
 	at := root.Child("spec")
-	volume.ValidateClaim(at, &c.Spec)
 	if old == nil {
+		volume.ValidateClaim(at, &c.Spec)
 		return
 	}
+	volume.ValidateClaimAgain(at, &c.Spec, &old.Spec)
 	// Take back, in a copy, each change that is allowed.
 	spec := c.Spec.DeepCopy()
 	if old.Spec.VolumeName == "" {

@@ -43,7 +43,8 @@ func Pod() *kinds.Kind {
 			// A selector may name this field, but no pod has a value for it.
 			"status.podIPs": func(*corev1.Pod) string { return "" },
 		},
-		Columns: podColumns(),
+		Columns:       podColumns(),
+		RowConditions: podRowConditions,
 	})
 }
 

@@ -36,6 +36,14 @@ func podColumns() []kinds.Column[*corev1.Pod] {
 	)
 }
 
+func podRowConditions(pod *corev1.Pod) []metav1.TableRowCondition {
+	if !podEnded(pod) {
+		return nil
+	}
+	return []metav1.TableRowCondition{{Type: metav1.RowCompleted, Status: metav1.ConditionTrue,
+		Reason: string(pod.Status.Phase), Message: "The pod has ended."}}
+}
+
 func podGatesCell(pod *corev1.Pod) string {
 	if len(pod.Spec.ReadinessGates) == 0 {
 		return ""

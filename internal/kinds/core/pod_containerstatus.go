@@ -15,7 +15,7 @@ func validateContainerStatuses(status check.Field, pod *corev1.Pod, old *corev1.
 		}
 		for at, c := range check.Pointers(at, statuses) {
 			if c.User != nil && c.User.Linux != nil {
-				validateContainerUser(at.Child("linux"), c.User.Linux, spec)
+				validateContainerUser(at.Child("user", "linux"), c.User.Linux, spec)
 			}
 			validateDeviceHealth(at.Child("allocatedResourcesStatus"), c.AllocatedResourcesStatus)
 		}

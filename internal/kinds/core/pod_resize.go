@@ -14,8 +14,11 @@ import (
 // podResize is the subresource that changes the cpu and memory of a pod's containers.
 func podResize() kinds.Part[*corev1.Pod] {
 	return kinds.Part[*corev1.Pod]{
-		Name:     "resize",
-		Covers:   []string{"spec.containers", "spec.initContainers"},
+		Name: "resize",
+		Covers: []string{
+			"spec.containers.*.resources", "spec.containers.*.resizePolicy",
+			"spec.initContainers.*.resources", "spec.initContainers.*.resizePolicy",
+		},
 		Prepare:  prepareResize,
 		Validate: check.Rule(validateResize),
 	}

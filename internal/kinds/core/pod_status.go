@@ -25,7 +25,6 @@ func defaultPodStatus(s *corev1.PodStatus) {
 			if c.Resources != nil {
 				check.RoundResources(c.Resources.Limits, c.Resources.Requests)
 			}
-			c.StopSignal = nil
 			for j := range c.VolumeMounts {
 				c.VolumeMounts[j].VolumeStatus = nil
 			}

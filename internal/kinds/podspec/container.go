@@ -18,9 +18,7 @@ func (v *validator) containers(spec check.Field) {
 		v.container(at, c)
 		names.Unique(at.Child("name"), c.Name)
 		v.hooksAndProbes(at, c)
-		if !restartRules(at, c) && c.RestartPolicy != nil {
-			at.Child("restartPolicy").Forbidden("without restartPolicyRules, only an init container takes its own policy")
-		}
+		restartRules(at, c)
 	}
 	hostPorts(spec.Child("containers"), v.spec.Containers)
 
@@ -73,9 +71,7 @@ func trimmedImage(at check.Field, c *corev1.Container) {
 
 func (v *validator) initContainer(at check.Field, c *corev1.Container) {
 	v.container(at, c)
-	if !restartRules(at, c) {
-		check.OptionalEnum(at.Child("restartPolicy"), c.RestartPolicy, corev1.ContainerRestartPolicyAlways)
-	}
+	restartRules(at, c)
 	if IsSidecar(c) {
 		v.hooksAndProbes(at, c)
 	} else {
@@ -105,14 +101,11 @@ func (v *validator) ephemeralContainer(at check.Field, c *corev1.Container) {
 	}
 }
 
-// restartRules checks the container's rules for restarting, and returns whether it has any.
-func restartRules(container check.Field, c *corev1.Container) bool {
-	if len(c.RestartPolicyRules) == 0 {
-		return false
-	}
-	if check.Required(container.Child("restartPolicy"), c.RestartPolicy) {
-		check.Enum(container.Child("restartPolicy"), *c.RestartPolicy,
-			corev1.ContainerRestartPolicyAlways, corev1.ContainerRestartPolicyNever, corev1.ContainerRestartPolicyOnFailure)
+func restartRules(container check.Field, c *corev1.Container) {
+	check.OptionalEnum(container.Child("restartPolicy"), c.RestartPolicy,
+		corev1.ContainerRestartPolicyAlways, corev1.ContainerRestartPolicyNever, corev1.ContainerRestartPolicyOnFailure)
+	if len(c.RestartPolicyRules) > 0 && c.RestartPolicy == nil {
+		container.Child("restartPolicy").Required("restartPolicyRules need a policy for when none of them matches")
 	}
 	check.MaxItems(container.Child("restartPolicyRules"), c.RestartPolicyRules, 20)
 	for at, rule := range check.Items(container.Child("restartPolicyRules"), c.RestartPolicyRules) {
@@ -124,5 +117,4 @@ func restartRules(container check.Field, c *corev1.Container) bool {
 			check.MaxItems(at.Child("values"), rule.ExitCodes.Values, 255)
 		}
 	}
-	return true
 }

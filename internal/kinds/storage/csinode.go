@@ -12,12 +12,19 @@ import (
 // CSINode lists the storage drivers that are installed on a node.
 func CSINode() *kinds.Kind {
 	return kinds.Define(names("CSINode", "csinodes"), kinds.Rules[*storagev1.CSINode]{
-		Traits: kinds.Traits{DeleteReturnsObject: true, UpdateNeedsVersion: true},
-		// The whole status is alpha.
-		Default:  func(n *storagev1.CSINode) { n.Status = storagev1.CSINodeStatus{} },
+		Traits:   kinds.Traits{DeleteReturnsObject: true, UpdateNeedsVersion: true},
+		Default:  defaultCSINode,
 		Validate: check.Rule(validateCSINode),
 		Columns:  cell.Named(kinds.Count("Drivers", "The number of drivers.", func(n *storagev1.CSINode) int { return len(n.Spec.Drivers) })),
 	})
+}
+
+func defaultCSINode(n *storagev1.CSINode) {
+	n.Status = storagev1.CSINodeStatus{} // all of it is alpha
+	check.NilIfEmpty(&n.Spec.Drivers)
+	for i := range n.Spec.Drivers {
+		check.NilIfEmpty(&n.Spec.Drivers[i].TopologyKeys)
+	}
 }
 
 func validateCSINode(root check.Field, n, old *storagev1.CSINode) {

@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/proa-run/proa/internal/kinds/check"
 )
@@ -22,7 +21,7 @@ func trustBundle(at check.Field, s *corev1.ClusterTrustBundleProjection) {
 			at.Child("labelSelector").Invalid(s.LabelSelector, "selects among a signer's bundles, so it needs signerName instead of name")
 		}
 	case s.SignerName != nil:
-		signerName(at.Child("signerName"), *s.SignerName)
+		check.SignerName(at.Child("signerName"), *s.SignerName)
 		check.LabelSelector(at.Child("labelSelector"), s.LabelSelector)
 	default:
 		at.Required("needs name or signerName")
@@ -31,7 +30,7 @@ func trustBundle(at check.Field, s *corev1.ClusterTrustBundleProjection) {
 
 func podCertificate(at check.Field, s *corev1.PodCertificateProjection) {
 	const hour, day = 3600, 86400
-	signerName(at.Child("signerName"), s.SignerName)
+	check.SignerName(at.Child("signerName"), s.SignerName)
 	check.Enum(at.Child("keyType"), s.KeyType, "RSA3072", "RSA4096", "ECDSAP256", "ECDSAP384", "ECDSAP521", "ED25519")
 	if s.MaxExpirationSeconds != nil {
 		check.Range(at.Child("maxExpirationSeconds"), *s.MaxExpirationSeconds, hour, 91*day)
@@ -52,15 +51,5 @@ func podCertificate(at check.Field, s *corev1.PodCertificateProjection) {
 		if !strings.Contains(key, "/") {
 			at.Child("userAnnotations").Invalid(key, "a key needs a domain, as in example.com/%s", key)
 		}
-	}
-}
-
-func signerName(at check.Field, name string) {
-	if !check.Required(at, name) {
-		return
-	}
-	domain, path, _ := strings.Cut(name, "/")
-	if !strings.Contains(domain, ".") || len(validation.IsDNS1123Subdomain(domain))+len(validation.IsDNS1123Subdomain(path)) > 0 {
-		at.Invalid(name, "a signer is named DOMAIN/NAME, as in example.com/signer")
 	}
 }

@@ -11,6 +11,12 @@ import (
 
 // ValidateClaim checks what a claim asks for.
 func ValidateClaim(at check.Field, spec *corev1.PersistentVolumeClaimSpec) {
+	ValidateClaimAgain(at, spec, &corev1.PersistentVolumeClaimSpec{})
+}
+
+// ValidateClaimAgain is [ValidateClaim] for a claim that was accepted as old. The API group of
+// its source, which cannot change, is not judged twice.
+func ValidateClaimAgain(at check.Field, spec, old *corev1.PersistentVolumeClaimSpec) {
 	accessModes(at.Child("accessModes"), spec.AccessModes)
 	check.LabelSelector(at.Child("selector"), spec.Selector)
 	sizeAt := at.Child("resources").Key(string(corev1.ResourceStorage))
@@ -22,7 +28,11 @@ func ValidateClaim(at check.Field, spec *corev1.PersistentVolumeClaimSpec) {
 	check.IfSet(at.Child("storageClassName"), ptr.Deref(spec.StorageClassName, ""), check.DNSSubdomain)
 	check.IfSet(at.Child("volumeAttributesClassName"), ptr.Deref(spec.VolumeAttributesClassName, ""), check.DNSSubdomain)
 	volumeMode(at.Child("volumeMode"), spec.VolumeMode)
-	dataSources(at, spec.DataSource, spec.DataSourceRef)
+	validGroup := check.DNSSubdomain
+	if old.DataSourceRef != nil && old.DataSourceRef.APIGroup != nil {
+		validGroup = check.Required
+	}
+	dataSources(at, spec.DataSource, spec.DataSourceRef, validGroup)
 }
 
 func accessModes(at check.Field, modes []corev1.PersistentVolumeAccessMode) {
@@ -47,14 +57,14 @@ func LocalSource(ref *corev1.TypedObjectReference) *corev1.TypedLocalObjectRefer
 	return &corev1.TypedLocalObjectReference{APIGroup: ref.APIGroup, Kind: ref.Kind, Name: ref.Name}
 }
 
-func dataSources(spec check.Field, source *corev1.TypedLocalObjectReference, ref *corev1.TypedObjectReference) {
+func dataSources(spec check.Field, source *corev1.TypedLocalObjectReference, ref *corev1.TypedObjectReference, validGroup func(check.Field, string) bool) {
 	if source != nil {
-		dataSource(spec.Child("dataSource"), source)
+		dataSource(spec.Child("dataSource"), source, validGroup)
 	}
 	if ref == nil {
 		return
 	}
-	dataSource(spec.Child("dataSourceRef"), LocalSource(ref))
+	dataSource(spec.Child("dataSourceRef"), LocalSource(ref), validGroup)
 	namespace := ptr.Deref(ref.Namespace, "")
 	check.IfSet(spec.Child("dataSourceRef", "namespace"), namespace, check.DNSLabel)
 	if source != nil && (namespace != "" || !check.Same(source, LocalSource(ref))) {
@@ -62,11 +72,11 @@ func dataSources(spec check.Field, source *corev1.TypedLocalObjectReference, ref
 	}
 }
 
-func dataSource(at check.Field, source *corev1.TypedLocalObjectReference) {
+func dataSource(at check.Field, source *corev1.TypedLocalObjectReference, validGroup func(check.Field, string) bool) {
 	check.Required(at.Child("name"), source.Name)
 	check.Required(at.Child("kind"), source.Kind)
 	if group := ptr.Deref(source.APIGroup, ""); group != "" {
-		check.DNSSubdomain(at.Child("apiGroup"), group)
+		validGroup(at.Child("apiGroup"), group)
 	} else if source.Kind != "PersistentVolumeClaim" {
 		at.Invalid(source.Kind, "any kind but PersistentVolumeClaim needs an apiGroup")
 	}

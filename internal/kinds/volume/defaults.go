@@ -90,6 +90,7 @@ func defaultFiles(v *corev1.VolumeSource) {
 	if s := v.Projected; s != nil {
 		check.Default(&s.DefaultMode, corev1.ProjectedVolumeSourceDefaultMode)
 		s.DefaultUser = nil
+		check.NilIfEmpty(&s.Sources)
 		for i := range s.Sources {
 			defaultProjection(&s.Sources[i])
 		}
