@@ -1,6 +1,8 @@
 package core
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-run/proa/internal/kinds/check"
@@ -11,7 +13,7 @@ func validateContainerStatuses(status check.Field, pod *corev1.Pod, old *corev1.
 	spec, s := &pod.Spec, &pod.Status
 	validate := func(at check.Field, statuses, old []corev1.ContainerStatus, policy corev1.RestartPolicy, containers []corev1.Container) {
 		if policy != corev1.RestartPolicyAlways {
-			validateStayEnded(at, statuses, old, policy, selfRestarting(containers))
+			validateStayEnded(at, statuses, old, policy, containers)
 		}
 		for at, c := range check.Pointers(at, statuses) {
 			if c.User != nil && c.User.Linux != nil {
@@ -25,28 +27,24 @@ func validateContainerStatuses(status check.Field, pod *corev1.Pod, old *corev1.
 	validate(status.Child("ephemeralContainerStatuses"), s.EphemeralContainerStatuses, old.EphemeralContainerStatuses, corev1.RestartPolicyNever, nil)
 }
 
-// selfRestarting returns the names of the containers that the pod's policy does not decide on.
-func selfRestarting(containers []corev1.Container) map[string]bool {
-	names := map[string]bool{}
-	for i := range containers {
-		if containers[i].RestartPolicy != nil {
-			names[containers[i].Name] = true
-		}
-	}
-	return names
-}
-
-// validateStayEnded checks that no container comes back which the policy does not restart.
-func validateStayEnded(at check.Field, statuses, old []corev1.ContainerStatus, policy corev1.RestartPolicy, exempt map[string]bool) {
-	alive := map[string]bool{}
+// validateStayEnded checks that no container comes back which its policy does not restart.
+func validateStayEnded(at check.Field, statuses, old []corev1.ContainerStatus, podPolicy corev1.RestartPolicy, containers []corev1.Container) {
+	alive, policies := map[string]bool{}, map[string]corev1.RestartPolicy{}
 	for i := range statuses {
 		if statuses[i].State.Terminated == nil {
 			alive[statuses[i].Name] = true
 		}
 	}
+	for i := range containers {
+		if c := &containers[i]; len(c.RestartPolicyRules) > 0 {
+			policies[c.Name] = corev1.RestartPolicyAlways // the node applies the rules
+		} else if c.RestartPolicy != nil {
+			policies[c.Name] = corev1.RestartPolicy(*c.RestartPolicy)
+		}
+	}
 	for at, was := range check.Pointers(at, old) {
-		end := was.State.Terminated
-		if end != nil && alive[was.Name] && !exempt[was.Name] && (policy == corev1.RestartPolicyNever || end.ExitCode == 0) {
+		end, policy := was.State.Terminated, cmp.Or(policies[was.Name], podPolicy)
+		if end != nil && alive[was.Name] && (policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && end.ExitCode == 0) {
 			at.Child("state").Forbidden("the container %q has ended for good", was.Name)
 		}
 	}

@@ -52,20 +52,22 @@ func Warn(at check.Field, meta *metav1.ObjectMeta, spec *corev1.PodSpec) {
 	}
 }
 
-// warnNotActedOn lists the fields that proa stores, but that change nothing on its own nodes.
+// warnNotActedOn lists the fields that proa stores, but that its own nodes cannot honour.
 func warnNotActedOn(at check.Field, spec *corev1.PodSpec) {
-	warn := func(at check.Field, set bool, consequence string) {
+	warn := func(at check.Field, set bool, feature string) {
 		if set {
-			at.Warn("proa stores this but does not act on it: %s", consequence)
+			at.Warn("proa stores this, but its nodes have no %s", feature)
 		}
 	}
-	warn(at.Child("resourceClaims"), len(spec.ResourceClaims) > 0, "no devices are allocated")
-	warn(at.Child("hostUsers"), !ptr.Deref(spec.HostUsers, true), "the pod gets no user namespace")
+	warn(at.Child("resourceClaims"), len(spec.ResourceClaims) > 0, "dynamic allocation of devices")
+	warn(at.Child("hostUsers"), !ptr.Deref(spec.HostUsers, true), "user namespaces")
 	for at, c := range containersAt(at, spec) {
-		warn(at.Child("restartPolicyRules"), len(c.RestartPolicyRules) > 0, "the pod's restartPolicy decides")
-		warn(at.Child("volumeDevices"), len(c.VolumeDevices) > 0, "no block device is attached")
+		warn(at.Child("volumeDevices"), len(c.VolumeDevices) > 0, "block volumes")
 		for at, variable := range check.Pointers(at.Child("env"), c.Env) {
-			warn(at.Child("valueFrom", "fileKeyRef"), variable.ValueFrom != nil && variable.ValueFrom.FileKeyRef != nil, "the file is not read")
+			warn(at.Child("valueFrom", "fileKeyRef"), variable.ValueFrom != nil && variable.ValueFrom.FileKeyRef != nil, "variables from files")
+		}
+		for at, rule := range check.Items(at.Child("restartPolicyRules"), c.RestartPolicyRules) {
+			warn(at.Child("action"), rule.Action == corev1.ContainerRestartRuleActionRestartAllContainers, "restart of a whole pod")
 		}
 	}
 }
