@@ -3,4 +3,6 @@ package cli
 import "github.com/spf13/cobra"
 
 // nodeCommands are those that need Linux.
-func nodeCommands() []*cobra.Command { return nil }
+func nodeCommands() []*cobra.Command {
+	return []*cobra.Command{newUpCommand(), newDownCommand(), newResetCommand(), newRuntimeCommand()}
+}

@@ -60,15 +60,11 @@ func claim(cfg Config) (netlink.Link, error) {
 		return nil, err
 	}
 	gateway, others := findGateways(links, cfg.ID)
-	if held, ok := recordOf(gateway); ok {
-		if held.Pods != cfg.Pods || held.Services != cfg.Services {
-			return nil, fmt.Errorf("the node still uses the pod range %s and the Service range %s; run `proa down` before you change them",
-				held.Pods, held.Services)
-		}
-		return gateway, nil
-	}
-	if err := refuseOverlap(cfg, links); err != nil {
+	if err := checkRanges(cfg, links); err != nil {
 		return nil, err
+	}
+	if _, claimed := recordOf(gateway); claimed {
+		return gateway, nil
 	}
 	before, err := settingsBefore(others)
 	if err != nil {

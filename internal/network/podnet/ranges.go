@@ -10,8 +10,28 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// refuseOverlap fails if one of the cluster's ranges would hide something that the host can reach.
-func refuseOverlap(cfg Config, links []netlink.Link) error {
+// Check reports whether [Setup] would accept the ranges, and changes nothing. A cluster that is yet
+// to be made has no ID.
+func Check(cfg Config) error {
+	if err := cfg.validate(); err != nil {
+		return err
+	}
+	links, err := listLinks()
+	if err != nil {
+		return err
+	}
+	return checkRanges(cfg, links)
+}
+
+// checkRanges fails if one of the cluster's ranges would hide something that the host can reach.
+func checkRanges(cfg Config, links []netlink.Link) error {
+	gateway, _ := findGateways(links, cfg.ID)
+	if held, claimed := recordOf(gateway); claimed {
+		if held.Pods != cfg.Pods || held.Services != cfg.Services {
+			return fmt.Errorf("the node still uses the pod range %s and the Service range %s; run `proa down` first", held.Pods, held.Services)
+		}
+		return nil
+	}
 	// Every table counts: the local one holds the host's addresses, and VPNs keep their own.
 	routes, err := dump("routes", func() ([]netlink.Route, error) {
 		return netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
