@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/distribution/reference"
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"google.golang.org/grpc"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/proa-run/proa/internal/runtime"
+	"github.com/proa-run/proa/internal/runtime/loader"
+)
+
+func newImageCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "image", Short: "Load, list and remove the node's images",
+		// Without these, cobra answers a mistyped subcommand with its help and success.
+		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(newImageLoadCommand(), newImageListCommand(), newImageRemoveCommand())
+	return cmd
+}
+
+// withRuntime gives cmd its --data-dir, and runs it with a connection to the runtime there.
+func withRuntime(cmd *cobra.Command, run func(conn *grpc.ClientConn, args []string) error) *cobra.Command {
+	var dataDir string
+	addDataDirFlag(cmd, &dataDir)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		conn, err := runtime.Dial(cmd.Context(), runtime.Config{Dir: runtime.DirIn(dataDir)})
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return run(conn, args)
+	}
+	return cmd
+}
+
+func newImageLoadCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "load [--name NAME] PATH|-",
+		Short: "Make an image of an archive, a root directory or a static executable",
+		Example: `  proa image load --name web:v1 ./web
+  docker save app:v1 | proa image load -`,
+		Args: cobra.ExactArgs(1),
+	}
+	name := cmd.Flags().String("name", "", "the image's name (default: the archive's tags, or the file's name)")
+	wantsJSON := addOutputFlag(cmd)
+	return withRuntime(cmd, func(conn *grpc.ClientConn, args []string) (err error) {
+		var images []*cri.Image
+		what := fmt.Sprintf("%q", args[0])
+		switch {
+		case args[0] != "-":
+			images, err = loader.LoadPath(cmd.Context(), conn, args[0], *name)
+		case term.IsTerminal(int(os.Stdin.Fd())):
+			return errors.New("standard input is a terminal: pipe an archive in, or give a path")
+		default:
+			what = "standard input"
+			images, err = loader.LoadStream(cmd.Context(), conn, os.Stdin, *name)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot load %s: %w", what, err)
+		}
+		return printImages(cmd.OutOrStdout(), images, wantsJSON())
+	})
+}
+
+func newImageListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the images", Args: cobra.NoArgs}
+	wantsJSON := addOutputFlag(cmd)
+	return withRuntime(cmd, func(conn *grpc.ClientConn, _ []string) error {
+		list, err := cri.NewImageServiceClient(conn).ListImages(cmd.Context(), &cri.ListImagesRequest{})
+		if err != nil {
+			return err
+		}
+		return printImages(cmd.OutOrStdout(), list.Images, wantsJSON())
+	})
+}
+
+func newImageRemoveCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "rm NAME|ID...", Short: "Remove images; running containers keep their files", Args: cobra.MinimumNArgs(1)}
+	return withRuntime(cmd, func(conn *grpc.ClientConn, refs []string) (failed error) {
+		for _, ref := range refs {
+			err := loader.Untag(cmd.Context(), conn, ref)
+			if err == nil {
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), "removed", ref)
+			}
+			failed = errors.Join(failed, err)
+		}
+		return failed
+	})
+}
+
+// imageRow is one name of an image. Scripts rely on its JSON.
+type imageRow struct {
+	Name   string `json:"name"`
+	ID     string `json:"id"`
+	Size   uint64 `json:"size"`
+	Source string `json:"source"`
+}
+
+func imageRows(images []*cri.Image) []imageRow {
+	rows := []imageRow{}
+	for _, img := range images {
+		names, source := img.RepoTags, "pulled"
+		if len(names) == 0 {
+			names = img.RepoDigests
+		}
+		if img.Pinned {
+			source = "loaded"
+		}
+		for _, name := range names {
+			if ref, err := reference.ParseNormalizedNamed(name); err == nil {
+				name = reference.FamiliarString(ref)
+			}
+			rows = append(rows, imageRow{name, img.Id, img.Size, source})
+		}
+	}
+	slices.SortFunc(rows, func(a, b imageRow) int { return strings.Compare(a.Name, b.Name) })
+	return rows
+}
+
+func printImages(w io.Writer, images []*cri.Image, asJSON bool) error {
+	rows := imageRows(images)
+	if asJSON {
+		return json.NewEncoder(w).Encode(rows)
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	_, _ = fmt.Fprintln(table, "NAME\tID\tSIZE\tSOURCE") // Flush reports any error
+	for _, row := range rows {
+		_, _ = fmt.Fprintf(table, "%s\t%.12s\t%s\t%s\n", row.Name, strings.TrimPrefix(row.ID, "sha256:"), humanize.Bytes(row.Size), row.Source)
+	}
+	return table.Flush()
+}
