@@ -14,7 +14,7 @@ import (
 )
 
 // reconnectPause keeps a runtime that refuses the event stream from being asked without rest.
-const reconnectPause = 250 * time.Millisecond
+const reconnectPause = time.Second
 
 // followRuntime turns the runtime's events into work, until ctx ends.
 func (s *session) followRuntime(ctx context.Context, checkHealth func()) {

@@ -54,6 +54,7 @@ func (w *worker) observeSandbox(ctx context.Context, pod *corev1.Pod, inv invent
 		return fmt.Errorf("reading the sandbox's status: %w", err)
 	}
 	if answer.GetStatus().GetState() == cri.PodSandboxState_SANDBOX_READY {
+		delete(w.setbacks, sandboxSlot) // a call that seemed to fail has worked after all
 		state.Sandbox = true
 		state.PodIP = cmp.Or(answer.GetStatus().GetNetwork().GetIp(), state.PodIP)
 	}

@@ -43,8 +43,11 @@ func (p *addressPool) observe(old, cur *corev1.Pod) {
 func (p *addressPool) reserve(holder types.UID) (string, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	first := p.cidr.Addr()
-	for range len(p.holders) + 2 { // at most every holder and the range's own address are in the way
+	first := p.cidr.Addr() // names the range, and goes to no pod
+	if size := 1 << min(first.BitLen()-p.cidr.Bits(), 30); len(p.holders) >= size-1 {
+		return "", fmt.Errorf("every address of the pod range %s is taken: delete pods, or use a larger range", p.cidr)
+	}
+	for {
 		if p.last = p.last.Next(); !p.cidr.Contains(p.last) {
 			p.last = first
 		}
@@ -53,7 +56,6 @@ func (p *addressPool) reserve(holder types.UID) (string, error) {
 			return p.last.String(), nil
 		}
 	}
-	return "", fmt.Errorf("every address of the pod range %s is taken: delete pods, or use a larger range", p.cidr)
 }
 
 func (p *addressPool) release(ip string, holder types.UID) {

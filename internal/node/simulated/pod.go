@@ -63,10 +63,16 @@ func (s *simulation) connect(ctx context.Context, p *play) {
 		p.state.PodIP = p.state.HostIP
 	case p.state.PodIP == "" && p.pod.DeletionTimestamp == nil:
 		var err error
-		if p.state.PodIP, err = s.podIPs.reserve(p.pod.UID); err != nil {
-			s.warn(ctx, p.pod, "FailedCreatePodSandBox", err)
-			s.podLoop.AddAt(client.KeyOf(p.pod), p.now.Add(addressRetry))
+		if p.state.PodIP, err = s.podIPs.reserve(p.pod.UID); err == nil {
+			return
 		}
+		if p.pod.Status.StartTime == nil { // once, as a full range may hold up thousands of pods
+			s.warn(ctx, p.pod, "FailedCreatePodSandBox", err)
+		}
+		for m := range lifecycle.Members(p.pod) {
+			p.state.Containers[m.Name] = lifecycle.Container{Blocked: &corev1.ContainerStateWaiting{Reason: "ContainerCreating", Message: err.Error()}}
+		}
+		s.podLoop.AddAt(client.KeyOf(p.pod), p.now.Add(addressRetry))
 	}
 }
 
