@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/proa-run/proa/internal/admission/quota"
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/bootstrap"
 	"github.com/proa-run/proa/internal/datadir"
@@ -39,6 +40,8 @@ type Cluster struct {
 	admin     *rest.Config
 	switches  switches
 	ready     atomic.Bool
+	// quotaLocks are shared by the admission plugin and the controller.
+	quotaLocks quota.Locks
 
 	mu sync.Mutex
 	// undo holds what stops each thing that has started, in the order of starting.

@@ -7,14 +7,12 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/lru"
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/inventory"
@@ -25,10 +23,6 @@ const (
 	workers = 4
 	// parallelDeletes is enough for the store to batch them.
 	parallelDeletes = 16
-	// A create that was admitted before its namespace's deletion began can be stored after it
-	// ended, until the request times out. Such stragglers are deleted too.
-	stragglerWindow      = time.Minute
-	rememberedNamespaces = 1024
 )
 
 type controller struct {
@@ -36,16 +30,14 @@ type controller struct {
 	namespaces client.Typed[*corev1.Namespace]
 	inventory  *inventory.Inventory
 	queue      *loop.Loop[string]
-	// emptied maps the names of recent namespaces to the time at which they were found empty.
-	emptied *lru.Cache
 }
 
 // Start starts the controller.
 func Start(ctx context.Context, env *loop.Env) error {
-	c := &controller{env: env, namespaces: client.For[*corev1.Namespace](env.Client), emptied: lru.New(rememberedNamespaces)}
+	c := &controller{env: env, namespaces: client.For[*corev1.Namespace](env.Client)}
 	c.queue = loop.New(ctx, env, c.sync)
 	c.inventory = inventory.New(ctx, env, func(r client.ResourceInfo, old, cur client.Object) {
-		if name := inventory.Latest(old, cur).GetNamespace(); r.Namespaced && c.mustBeEmpty(name) {
+		if name := inventory.Latest(old, cur).GetNamespace(); r.Namespaced && c.deleted(name) != nil {
 			c.queue.Add(name)
 		}
 	})
@@ -61,33 +53,30 @@ func Start(ctx context.Context, env *loop.Env) error {
 	return nil
 }
 
-func (c *controller) mustBeEmpty(name string) bool {
-	if ns, ok := c.namespaces.Get(client.Key{Name: name}); ok {
-		return ns.DeletionTimestamp != nil
+// deleted returns the namespace if it is being deleted, and otherwise nil.
+func (c *controller) deleted(name string) *corev1.Namespace {
+	if ns, ok := c.namespaces.Get(client.Key{Name: name}); ok && ns.DeletionTimestamp != nil {
+		return ns
 	}
-	at, ok := c.emptied.Get(name)
-	return ok && c.env.Clock.Since(at.(time.Time)) < stragglerWindow
+	return nil
 }
 
+// sync relies on admission, which lets no create commit once the namespace's deletion has begun.
 func (c *controller) sync(ctx context.Context, name string) error {
 	if err := c.inventory.Follow(); err != nil {
 		return err
 	}
 	// Surveying first spares the objects of a new namespace that takes the name in between.
 	left := c.survey(name)
-	if !c.mustBeEmpty(name) {
+	ns := c.deleted(name)
+	if ns == nil {
 		return nil
 	}
 	failed := c.delete(ctx, left.next())
-	ns, ok := c.namespaces.Get(client.Key{Name: name})
-	if !ok || ns.DeletionTimestamp == nil {
-		return errors.Join(slices.Collect(maps.Values(failed))...)
+	if left = c.survey(name); len(left.next()) > 0 && len(failed) == 0 {
+		return nil // The deletions bring the namespace back for what is next.
 	}
-	left = c.survey(name)
-	if err := c.report(ctx, ns, left, failed); err != nil {
-		return err
-	}
-	return errors.Join(slices.Collect(maps.Values(failed))...)
+	return errors.Join(append(slices.Collect(maps.Values(failed)), c.report(ctx, ns, left, failed))...)
 }
 
 func (c *controller) survey(name string) contents {
@@ -143,7 +132,6 @@ func (c *controller) report(ctx context.Context, ns *corev1.Namespace, left cont
 	if len(left) > 0 || !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes) {
 		return nil
 	}
-	c.emptied.Add(ns.Name, c.env.Clock.Now())
 	released := ns.DeepCopy()
 	released.Spec.Finalizers = slices.DeleteFunc(released.Spec.Finalizers, func(f corev1.FinalizerName) bool {
 		return f == corev1.FinalizerKubernetes

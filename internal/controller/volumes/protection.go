@@ -2,9 +2,11 @@ package volumes
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/utils/ptr"
@@ -14,8 +16,9 @@ import (
 )
 
 const (
-	claimFinalizer  = "kubernetes.io/pvc-protection"
-	volumeFinalizer = "kubernetes.io/pv-protection"
+	claimFinalizer      = "kubernetes.io/pvc-protection"
+	volumeFinalizer     = "kubernetes.io/pv-protection"
+	attributesFinalizer = "kubernetes.io/vac-protection"
 )
 
 // StartVolumeProtection keeps a deleted volume for as long as it is bound.
@@ -43,6 +46,32 @@ func StartClaimProtection(ctx context.Context, env *loop.Env) error {
 			}
 		}
 	})
+}
+
+// StartAttributesProtection keeps a deleted VolumeAttributesClass for as long as a volume or a claim names it.
+func StartAttributesProtection(ctx context.Context, env *loop.Env) error {
+	volumes, claims := client.For[*volume](env.Client), client.For[*claim](env.Client)
+	ofVolume := func(v *volume) []string { return []string{ptr.Deref(v.Spec.VolumeAttributesClassName, "")} }
+	ofClaim := func(c *claim) []string {
+		return []string{
+			ptr.Deref(c.Spec.VolumeAttributesClassName, ""), ptr.Deref(c.Status.CurrentVolumeAttributesClassName, ""),
+			ptr.Deref(c.Status.ModifyVolumeStatus, corev1.ModifyVolumeStatus{}).TargetVolumeAttributesClassName,
+		}
+	}
+	queue, err := protect(ctx, env, attributesFinalizer, func(class *storagev1.VolumeAttributesClass) bool {
+		return slices.ContainsFunc(volumes.List(client.Query{}), func(v *volume) bool { return slices.Contains(ofVolume(v), class.Name) }) ||
+			slices.ContainsFunc(claims.List(client.Query{}), func(c *claim) bool { return slices.Contains(ofClaim(c), class.Name) })
+	})
+	reconsider := func(classes []string) {
+		for _, name := range classes {
+			if name != "" {
+				queue.Add(client.Key{Name: name})
+			}
+		}
+	}
+	return errors.Join(err,
+		volumes.WatchEach(ctx, client.Query{}, func(v *volume) { reconsider(ofVolume(v)) }),
+		claims.WatchEach(ctx, client.Query{}, func(c *claim) { reconsider(ofClaim(c)) }))
 }
 
 // protect keeps a finalizer on every object of a type, until it is deleted and no longer in use.
