@@ -56,7 +56,8 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 		start = h.startSimulated
 	}
 	err := start(ctx, config)
-	if err == nil {
+	// Without the controller that lifts a new node's taint, there is nothing to wait for.
+	if off := config.Cluster.Disable; err == nil && !slices.Contains(off, "controllers") && !slices.Contains(off, "node-lifecycle") {
 		err = awaitNode(ctx, h.Cluster.Client(clientName), h.NodeName)
 	}
 	if err != nil && h.Cluster != nil {
