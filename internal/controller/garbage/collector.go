@@ -30,6 +30,8 @@ type item struct {
 	key      client.Key
 }
 
+func (it item) String() string { return it.resource.GroupResource().String() + " " + it.key.String() }
+
 // found is an object with its resource.
 type found struct {
 	resource client.Resource

@@ -65,7 +65,6 @@ func (config Config) Start(ctx context.Context, env *loop.Env) error {
 	err := errors.Join(
 		c.nodes.Watch(ctx, client.Query{}, c.nodeChanged),
 		client.For[*coordinationv1.Lease](env.Client).Watch(ctx, client.Query{Namespace: corev1.NamespaceNodeLease}, c.leaseChanged),
-		c.pods.Watch(ctx, client.Query{}, func(_, _ *corev1.Pod) {}), // Only what is watched can be listed.
 	)
 	if err != nil {
 		return err
