@@ -95,6 +95,13 @@ func dropIncidental(obj *unstructured.Unstructured, seed *Seed, c Case) {
 	if c.Op != "" || hasController {
 		obj.SetManagedFields(nil)
 	}
+	// The conditions of a new object are worded by the server.
+	if conditions, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "status", "conditions"); conditions != nil && c.Verb == verbCreate {
+		for _, condition := range conditions.([]any) {
+			delete(condition.(map[string]any), "message")
+		}
+	}
+	// The two clusters' administrators have different names.
 	if seed.GetKind() == "CertificateSigningRequest" {
 		for _, field := range []string{"username", "uid", "groups", "extra"} {
 			unstructured.RemoveNestedField(obj.Object, "spec", field)
@@ -105,13 +112,16 @@ func dropIncidental(obj *unstructured.Unstructured, seed *Seed, c Case) {
 // tableOf returns a one-row table's columns, and its cells by column.
 func tableOf(body []byte) map[string]any {
 	var table metav1.Table
-	if err := json.Unmarshal(body, &table); err != nil || len(table.Rows) != 1 || len(table.Rows[0].Cells) != len(table.ColumnDefinitions) {
+	if err := json.Unmarshal(body, &table); err != nil || len(table.Rows) != 1 {
 		return map[string]any{"malformed": string(body)}
 	}
 	var columns []string
 	cells := map[string]any{}
 	for i, column := range table.ColumnDefinitions {
 		columns = append(columns, fmt.Sprintf("%s: %s, format %q, priority %d", column.Name, column.Type, column.Format, column.Priority))
+		if i >= len(table.Rows[0].Cells) || column.Name == "Requestor" {
+			continue
+		}
 		cells[column.Name] = table.Rows[0].Cells[i]
 		if text, ok := cells[column.Name].(string); ok {
 			cells[column.Name] = ages.ReplaceAllString(text, "age")

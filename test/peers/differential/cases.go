@@ -138,11 +138,15 @@ var (
 	sharedMetadata = regexp.MustCompile(`^/(apiVersion|kind|metadata/(namespace|uid|selfLink|resourceVersion|generation|ownerReferences|finalizers|\w+(Timestamp|Seconds)))$|/managedFields$`)
 )
 
+// switchedOffHere matches a field that is switched off in upstream in only one of its places.
+var switchedOffHere = regexp.MustCompile(`/(containers|ephemeralContainers)/\d+/restartPolicy$`)
+
 // mostRepeats bounds how many items of one list get the same change.
 const mostRepeats = 3
 
 func (g *generator) add(at place, c change) {
-	if sharedMetadata.MatchString(at.pointer) && len(g.seed.GetOwnerReferences()) == 0 {
+	takesAll := len(g.seed.GetOwnerReferences()) > 0
+	if switchedOffHere.MatchString(at.pointer) || sharedMetadata.MatchString(at.pointer) && !takesAll {
 		return
 	}
 	same := indexes.ReplaceAllString(at.pointer, "") + " " + c.name
@@ -155,7 +159,7 @@ func (g *generator) add(at place, c change) {
 	}
 	for _, verb := range verbsFor(g.seed, at.pointer) {
 		// An update with another name than its URL's is refused before its kind matters.
-		if verb == verbCreate || at.pointer != "/metadata/name" || len(g.seed.GetOwnerReferences()) > 0 {
+		if verb == verbCreate || at.pointer != "/metadata/name" || takesAll {
 			g.cases = append(g.cases, Case{Verb: verb, Change: c.name, Op: c.op, Path: at.pointer + c.below, Value: string(value), Field: at.field})
 		}
 	}
