@@ -13,13 +13,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 )
 
-// holdFor is how long `hold` watches for something that must not happen.
+// holdFor is how long `hold` watches, at least, for something that must not happen.
 const holdFor = 500 * time.Millisecond
 
 type verb func(p *player, ctx context.Context, words []string, body string) error
@@ -139,11 +138,13 @@ func (p *player) hold(ctx context.Context, words []string, _ string) error {
 	if err := p.expect(ctx, words, ""); err != nil {
 		return err
 	}
-	err = wait.PollUntilContextTimeout(ctx, glance, holdFor, false, func(context.Context) (bool, error) { return false, p.check(ctx, s) })
-	if wait.Interrupted(err) {
-		return ctx.Err()
+	for range holdFor / glance {
+		time.Sleep(glance)
+		if err := p.check(ctx, s); err != nil {
+			return fmt.Errorf("it did not last: %w", err)
+		}
 	}
-	return fmt.Errorf("it did not last: %w", err)
+	return nil
 }
 
 func (p *player) remember(ctx context.Context, words []string, _ string) error {
