@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -170,16 +172,24 @@ func (s *session) syncPod(ctx context.Context, uid types.UID) error {
 	defer cancel()
 	w.collectTasks()
 	if pod, exists := s.pods.Get(key); exists && pod.UID == uid {
-		return w.sync(ctx, pod)
+		return unlessDisconnected(w.sync(ctx, pod))
 	}
 	if done, err := w.abandon(ctx); !done {
-		return err
+		return unlessDisconnected(err)
 	}
 	w.release()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.workers, uid)
 	return nil
+}
+
+// unlessDisconnected drops the error of a runtime that is away: its return gives every pod a turn.
+func unlessDisconnected(err error) error {
+	if status.Code(err) == codes.Unavailable {
+		return nil
+	}
+	return err
 }
 
 func isPlainName(name string) bool {

@@ -144,7 +144,8 @@ var scenarios = []struct{ state, step, status string }{
 	{"app=exit:1,streak:9,old-image", "app#10/1", "Running ContainersNotReady Error"},
 	{"app=ready,old-image", "-app", "Running"},
 	{"app=ready,unhealthy", "-app", "Running"},
-	{"OnFailure app=exit:0,unhealthy", "app#1/1", "Running ContainersNotReady Completed"},
+	{"OnFailure app=exit:0,unhealthy", "app#1/1", "Running ContainersNotReady ContainerCreating"},
+	{"Never app=exit:143,old-image", "app#1/1", "Running ContainersNotReady ContainerCreating"},
 	{"OnFailure app1=exit:0 app2=exit:2", "app2#1/1", "Running ContainersNotReady Completed Error"},
 	{"Never app1=exit:1 app2=ready", "", "Running ContainersNotReady Error"},
 	{"Never down app1=exit:1 app2=exit:0", "over", "Failed PodFailed Error Completed"},
@@ -195,6 +196,19 @@ func TestRestartRulesOverrideThePolicy(t *testing.T) {
 		if got := describeStep(Plan(pod, s, now)); got != want {
 			t.Errorf("%s: the step is %q, want %q", state, got, want)
 		}
+	}
+}
+
+func TestAFinalEndIsNeverTakenBack(t *testing.T) {
+	pod, state := build(t, "OnFailure init=exit:0 app1=exit:0 app2=ready")
+	pod.Status = Status(pod, state, now)
+	pod.Spec.Containers[0].Image = "v2"
+	if got := describeStep(Plan(pod, state, now)); got != "" {
+		t.Errorf("a new image for a finished container gives the step %q", got)
+	}
+	_, state = build(t, "init=running,streak:1 app1=exit:0,stale app2=exit:255,stale")
+	if got := Status(pod, state, now).InitContainerStatuses[0].State; got.Terminated == nil {
+		t.Errorf("in a new sandbox, the init container shows %v", &got)
 	}
 }
 

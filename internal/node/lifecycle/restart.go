@@ -28,21 +28,46 @@ func restarts(pod *corev1.Pod, m Member, c Container) bool {
 	switch {
 	case m.Role == Init && c.succeeded():
 		return c.Latest.Stale // a new sandbox is initialised anew
-	case m.Role != Init && c.Latest.Image != m.Image:
+	case policyRestarts(pod, m, c.Latest.Exit.Code):
 		return true
+	case finalStatus(pod, m) != nil:
+		return false
 	}
+	// The node itself may have ended the run, in order to replace it.
+	return m.Role != Init && c.Latest.Image != m.Image || c.Unhealthy != "" && policy(pod, m) == corev1.RestartPolicyOnFailure
+}
+
+func policy(pod *corev1.Pod, m Member) corev1.RestartPolicy {
+	if m.RestartPolicy != nil {
+		return corev1.RestartPolicy(*m.RestartPolicy)
+	}
+	return pod.Spec.RestartPolicy
+}
+
+// policyRestarts reports whether the container's rules, or else its policy, restart it after an exit.
+func policyRestarts(pod *corev1.Pod, m Member, code int32) bool {
 	for _, rule := range m.RestartPolicyRules {
 		if codes := rule.ExitCodes; codes != nil &&
-			slices.Contains(codes.Values, c.Latest.Exit.Code) == (codes.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn) {
+			slices.Contains(codes.Values, code) == (codes.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn) {
 			return true
 		}
 	}
-	policy := pod.Spec.RestartPolicy
-	if m.RestartPolicy != nil {
-		policy = corev1.RestartPolicy(*m.RestartPolicy)
+	return policy(pod, m) == corev1.RestartPolicyAlways || policy(pod, m) == corev1.RestartPolicyOnFailure && code != 0
+}
+
+// finalStatus returns the container's stored status if that shows an end that its policy does not
+// restart. Controllers have acted on such an end, so the API refuses to have it taken back.
+func finalStatus(pod *corev1.Pod, m Member) *corev1.ContainerStatus {
+	statuses := pod.Status.InitContainerStatuses
+	if m.Role == App {
+		statuses = pod.Status.ContainerStatuses
 	}
-	failed := !c.succeeded() || c.Unhealthy != ""
-	return policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure && failed
+	for i := range statuses {
+		if end := statuses[i].State.Terminated; statuses[i].Name == m.Name && end != nil && !policyRestarts(pod, m, end.ExitCode) {
+			return &statuses[i]
+		}
+	}
+	return nil
 }
 
 // finished reports whether a container has run for the last time.

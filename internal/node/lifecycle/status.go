@@ -39,6 +39,9 @@ func Status(pod *corev1.Pod, s State, now time.Time) corev1.PodStatus {
 	initialised := isInitialised(pod, s)
 	for m := range Members(pod) {
 		reported := containerStatus(pod, m, s.Containers[m.Name], step, initialised)
+		if final := finalStatus(pod, m); final != nil && reported.State.Terminated == nil {
+			reported = *final // an init container that runs again for a new sandbox shows only its ends
+		}
 		if m.Role == App {
 			status.ContainerStatuses = append(status.ContainerStatuses, reported)
 		} else {
@@ -105,7 +108,7 @@ func containerStatus(pod *corev1.Pod, m Member, c Container, step Step, initiali
 	status.Image, status.ImageID = run.Image, run.ImageID
 	status.State, status.LastTerminationState = run.state(), c.Previous.state()
 	if c.exited() && !step.Ending && restarts(pod, m, c) {
-		if waiting := waitingToRestart(m, c); waiting != nil {
+		if waiting := waitingToRestart(pod, m, c); waiting != nil {
 			status.State, status.LastTerminationState = corev1.ContainerState{Waiting: waiting}, status.State
 		}
 	}
@@ -124,15 +127,20 @@ func stateBeforeFirstRun(pod *corev1.Pod, c Container, missedItsTurn bool) corev
 	return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}}
 }
 
-func waitingToRestart(m Member, c Container) *corev1.ContainerStateWaiting {
-	delay := Backoff(streak(m, c.Latest))
-	if c.Blocked != nil || delay == 0 {
+// waitingToRestart returns nil if the container may show its end until its next run begins.
+func waitingToRestart(pod *corev1.Pod, m Member, c Container) *corev1.ContainerStateWaiting {
+	switch code, delay := c.Latest.Exit.Code, Backoff(streak(m, c.Latest)); {
+	case c.Blocked != nil:
 		return c.Blocked
+	case delay > 0:
+		return &corev1.ContainerStateWaiting{
+			Reason:  "CrashLoopBackOff",
+			Message: fmt.Sprintf("container %s exited with code %d; back-off %s before it restarts", m.Name, code, delay),
+		}
+	case !policyRestarts(pod, m, code): // this end, once shown, would be final
+		return &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}
 	}
-	return &corev1.ContainerStateWaiting{
-		Reason:  "CrashLoopBackOff",
-		Message: fmt.Sprintf("container %s exited with code %d; back-off %s before it restarts", m.Name, c.Latest.Exit.Code, delay),
-	}
+	return nil
 }
 
 func (r *Run) state() corev1.ContainerState {
