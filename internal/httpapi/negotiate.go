@@ -62,7 +62,7 @@ func formatOf(clause goautoneg.Accept) codec.Format {
 
 func (c *call) canGive(form accepted) bool {
 	switch {
-	case form.format != codec.JSON && form.format != codec.Protobuf && (form.format != codec.YAML || c.Verb == "watch"):
+	case form.format != codec.JSON && form.format != codec.Protobuf && form.format != codec.YAML:
 		return false
 	case form.as == "":
 		return true

@@ -111,6 +111,9 @@ func (c *call) delete(ctx context.Context) error {
 		details := &metav1.StatusDetails{Name: c.Name, Group: c.Group, Kind: c.Resource, UID: outcome.Object.(registry.Object).GetUID()}
 		outcome.Item = registry.Item{Object: &metav1.Status{TypeMeta: statusType, Status: metav1.StatusSuccess, Details: details}}
 	}
+	if err == nil && !outcome.Deleted && !ptr.Deref(options.OrphanDependents, true) { //nolint:staticcheck // Old clients still send it.
+		return c.send(http.StatusAccepted, outcome.Item)
+	}
 	return c.answer(outcome, err)
 }
 

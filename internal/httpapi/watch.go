@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/yaml"
 
 	"github.com/proa-run/proa/internal/codec"
 	"github.com/proa-run/proa/internal/registry"
@@ -108,6 +109,10 @@ func (c *call) appendEvent(frame []byte, event registry.Event, first bool) ([]by
 	item, err := c.shapeEvent(event, first)
 	if err != nil {
 		return nil, err
+	}
+	if c.accepted.format == codec.YAML {
+		document, err := yaml.Marshal(map[string]any{"type": event.Type, "object": item.Object})
+		return append(append(frame, "---\n"...), document...), err
 	}
 	object, err := encode(c.accepted.format, item)
 	if err != nil {

@@ -90,7 +90,7 @@ func SpecChanged[T Object](obj, old T) bool {
 
 func (p Part[T]) untyped() Part[Object] {
 	return Part[Object]{
-		Name: p.Name, Covers: p.Covers, UpdateOnly: p.UpdateOnly,
+		Name: p.Name, Covers: p.Covers, Resets: p.Resets, UpdateOnly: p.UpdateOnly,
 		Prepare: editPair(p.Prepare), Validate: askPair(p.Validate), Warn: askPair(p.Warn),
 	}
 }

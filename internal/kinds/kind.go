@@ -141,6 +141,9 @@ type Part[T Object] struct {
 	// Covers lists the dotted paths, such as "spec.finalizers", that a writer comes to own in
 	// managedFields. It may be left out for Rules.Status.
 	Covers []string
+	// Resets lists dotted paths in the metadata that Prepare of Rules.Status puts back, so that
+	// nobody comes to own them.
+	Resets []string
 	// UpdateOnly takes the get and patch verbs away.
 	UpdateOnly bool
 }

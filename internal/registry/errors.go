@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,7 +37,10 @@ func apiError(err error) error {
 	case errors.Is(err, store.ErrUnreadable):
 		return apierrors.NewBadRequest(err.Error())
 	default:
-		return apierrors.NewInternalError(err)
+		// Upstream answers 500 to several kinds of bad input too, so this does not blame the server.
+		return &apierrors.StatusError{ErrStatus: metav1.Status{
+			Status: metav1.StatusFailure, Code: http.StatusInternalServerError, Reason: metav1.StatusReasonInternalError, Message: err.Error(),
+		}}
 	}
 }
 

@@ -45,30 +45,39 @@ func (e *Endpoint) newFieldManager() (*managedfields.FieldManager, error) {
 
 // ownable leaves out the fields that a write to the endpoint cannot change, so nobody comes to own them.
 func (e *Endpoint) ownable() fieldpath.Filter {
-	only := func(name string) fieldpath.Filter {
-		return fieldpath.NewExcludeSetFilter(fieldpath.NewSet(fieldpath.MakePathOrDie(name)))
-	}
 	switch {
 	case e.part != nil && len(e.part.Covers) > 0:
 		var covered []*fieldpath.SetMatcher
 		for _, dotted := range e.part.Covers {
-			var path []any
-			for name := range strings.SplitSeq(dotted, ".") {
-				if name == "*" {
-					path = append(path, fieldpath.MatchAnyPathElement())
-				} else {
-					path = append(path, name)
-				}
-			}
-			covered = append(covered, fieldpath.MakePrefixMatcherOrDie(path...))
+			covered = append(covered, fieldpath.MakePrefixMatcherOrDie(splitPath(dotted)...))
 		}
 		return fieldpath.NewIncludeMatcherFilter(covered...)
 	case e.Subresource == "status":
-		return only("spec")
+		return allBut(append([]string{"spec"}, e.part.Resets...)...)
 	case e.Subresource == "" && e.Kind.Status != nil:
-		return only("status")
+		return allBut("status")
 	}
 	return nil
+}
+
+func allBut(dotted ...string) fieldpath.Filter {
+	excluded := fieldpath.NewSet()
+	for _, path := range dotted {
+		excluded.Insert(fieldpath.MakePathOrDie(splitPath(path)...))
+	}
+	return fieldpath.NewExcludeSetFilter(excluded)
+}
+
+// splitPath reads a dotted path, in which * is any item of a list.
+func splitPath(dotted string) (path []any) {
+	for name := range strings.SplitSeq(dotted, ".") {
+		if name == "*" {
+			path = append(path, fieldpath.MatchAnyPathElement())
+		} else {
+			path = append(path, name)
+		}
+	}
+	return path
 }
 
 // keepOwnersTimes undoes a write that would change nothing but the times in managedFields.

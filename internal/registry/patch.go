@@ -126,11 +126,11 @@ func (e *Endpoint) patched(req *Request, live Object, change func([]byte) ([]byt
 	if err == nil {
 		err = req.tolerate(append(unknown, oddities...))
 	}
+	if err == nil {
+		err = e.checkKind(obj)
+	}
 	if err != nil {
 		return nil, invalid(e.Body, req.Name, field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, err.Error())})
-	}
-	if err := e.checkKind(obj); err != nil {
-		return nil, badPatch(err)
 	}
 	e.defaults(obj)
 	return obj, e.address(req, obj)

@@ -13,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/proa-run/proa/internal/store"
 )
@@ -76,8 +74,7 @@ func (r *Registry) catchUp(ctx context.Context, resourceVersion string) (int64, 
 func parseRevision(resourceVersion string) (int64, error) {
 	revision, err := strconv.ParseUint(resourceVersion, 10, 63)
 	if err != nil {
-		wrong := field.Invalid(field.NewPath("resourceVersion"), resourceVersion, "must be one that this server gave")
-		return 0, apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: "ListOptions"}, "", field.ErrorList{wrong})
+		return 0, apierrors.NewBadRequest(fmt.Sprintf("the resourceVersion %q is not one that this server gave", resourceVersion))
 	}
 	return int64(revision), nil
 }

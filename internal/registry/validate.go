@@ -44,6 +44,9 @@ func (e *Endpoint) validateMetadata(req *Request, obj, old Object) field.ErrorLi
 		}
 	}
 	wrong := apivalidation.ValidateObjectMetaAccessor(obj, e.Kind.Namespaced, validName, path)
+	for _, err := range wrong {
+		unindexOwner(err)
+	}
 	if old != nil {
 		for _, err := range apivalidation.ValidateObjectMetaAccessorUpdate(obj, old, path) {
 			if !slices.Contains(checkedTwice, topField(err.Field)) {
@@ -64,6 +67,19 @@ func (e *Endpoint) validateMetadata(req *Request, obj, old Object) field.ErrorLi
 		}
 	}
 	return wrong
+}
+
+// unindexOwner reports a fault in an owner reference at the path where upstream does: without its index.
+func unindexOwner(err *field.Error) {
+	const owners = "metadata.ownerReferences"
+	index, rest, found := strings.Cut(strings.TrimPrefix(err.Field, owners), "]")
+	if !found || !strings.HasPrefix(err.Field, owners+"[") {
+		return
+	}
+	err.Field, err.Detail = owners+rest, strings.TrimSpace(err.Detail+" (in item "+index[1:]+")")
+	if err.Type == field.ErrorTypeRequired {
+		err.Type, err.BadValue = field.ErrorTypeInvalid, ""
+	}
 }
 
 // topField returns the name that follows "metadata." in a path.

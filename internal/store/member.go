@@ -4,14 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
+	"os"
 	"strings"
 	"time"
 
+	"go.etcd.io/bbolt"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -44,6 +48,9 @@ func startMember(ctx context.Context, config Config) (m *member, err error) {
 			m, err = nil, fmt.Errorf("its files are damaged: %v", cause)
 		}
 	}()
+	if err := checkDatabase(datadir.ToBackendFileName(config.Dir)); err != nil {
+		return nil, err
+	}
 	etcd, err := embed.StartEtcd(memberConfig(config))
 	if err != nil {
 		return nil, err
@@ -57,6 +64,18 @@ func startMember(ctx context.Context, config Config) (m *member, err error) {
 		return nil, err
 	}
 	return m, nil
+}
+
+// checkDatabase tries the file first, because etcd opens it in a goroutine whose panic nothing can catch.
+func checkDatabase(path string) error {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+		return nil
+	}
+	database, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
+	if err != nil {
+		return fmt.Errorf("%s cannot be read: %w", path, err)
+	}
+	return database.Close()
 }
 
 // lead makes the sole member hold its election now, instead of after a timeout of up to a second.

@@ -85,8 +85,8 @@ func (k *Keeper) keep(ctx context.Context, s slot) error {
 	var err error
 	if !exists {
 		_, err = k.client.Create(ctx, s.resource, want)
-	} else if mended := mend(have, want); mended != nil {
-		_, err = k.client.Update(ctx, s.resource, "", mended)
+	} else if mended, subresource := mend(have, want); mended != nil {
+		_, err = k.client.Update(ctx, s.resource, subresource, mended)
 	}
 	if apierrors.IsAlreadyExists(err) {
 		return nil

@@ -8,6 +8,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -67,14 +68,19 @@ func objects(serviceCIDR netip.Prefix, server netip.AddrPort) map[slot]client.Ob
 	return all
 }
 
-// mend returns have with the server's present address, or nil if it has that already.
-func mend(have, want client.Object) client.Object {
+// mend returns have as it should be and the subresource to write it to, or nil if it is so already.
+func mend(have, want client.Object) (_ client.Object, subresource string) {
 	mended := have.DeepCopyObject().(client.Object)
 	switch mended := mended.(type) {
 	case *corev1.Service:
 		if mended.Spec.Type == corev1.ServiceTypeClusterIP {
 			mended.Spec.Ports = want.(*corev1.Service).Spec.Ports
 		}
+	case *networkingv1.ServiceCIDR:
+		subresource = "status"
+		meta.SetStatusCondition(&mended.Status.Conditions, metav1.Condition{
+			Type: networkingv1.ServiceCIDRConditionReady, Status: metav1.ConditionTrue, Reason: "Allocating", Message: "Services get their addresses from this range.",
+		})
 	case *endpoints:
 		mended.Subsets = want.(*endpoints).Subsets
 	case *discoveryv1.EndpointSlice:
@@ -82,7 +88,7 @@ func mend(have, want client.Object) client.Object {
 		mended.Endpoints, mended.Ports = slice.Endpoints, slice.Ports
 	}
 	if equality.Semantic.DeepEqual(mended, have) {
-		return nil
+		return nil, ""
 	}
-	return mended
+	return mended, subresource
 }
