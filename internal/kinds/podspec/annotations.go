@@ -130,15 +130,15 @@ func ValidateProfilesAgree(at check.Field, annotations map[string]string, spec *
 }
 
 func profileAgrees(at check.Field, annotation, profileType string, name *string) {
-	const reason = "contradicts the annotation for the same profile, %q"
+	const reason = "contradicts the annotation for the same profile"
 	annotated, local := strings.CutPrefix(annotation, localhost)
 	switch {
 	case profileType == "Unconfined" && annotation != unconfined,
 		profileType == "RuntimeDefault" && annotation != runtimeDefault,
 		profileType == "Localhost" && !local:
-		at.Child("type").Forbidden(reason, annotation)
+		at.Child("type").Forbidden(reason)
 	case profileType == "Localhost" && (name == nil || *name != annotated):
-		at.Child("localhostProfile").Forbidden(reason, annotation)
+		at.Child("localhostProfile").Forbidden(reason)
 	}
 }
 

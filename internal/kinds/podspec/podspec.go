@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/proa-run/proa/internal/kinds/check"
 	"github.com/proa-run/proa/internal/kinds/volume"
@@ -53,7 +54,8 @@ type validator struct {
 func (v *validator) validate(at check.Field) {
 	spec, podName := v.spec, ""
 	if v.pod != nil {
-		podName = v.pod.Name
+		// Each ephemeral volume repeats the name, so one that is too long anyway is cut short.
+		podName = v.pod.Name[:min(len(v.pod.Name), validation.DNS1123SubdomainMaxLength+1)]
 	}
 	v.volumes = volume.Validate(at.Child("volumes"), spec.Volumes, podName)
 	v.resourceClaims(at.Child("resourceClaims"))

@@ -152,9 +152,11 @@ func matchLabelKeys(term check.Field, keys []string, selector *metav1.LabelSelec
 // MergeLabelKeys turns a new pod's matchLabelKeys and mismatchLabelKeys into expressions of their
 // selectors, with the values that the pod's labels have now.
 func MergeLabelKeys(pod *corev1.Pod) {
+	// A value far beyond a label's limit is refused anyway, and must not be checked once for each key.
+	const longest = 1024
 	merge := func(selector *metav1.LabelSelector, keys []string, op metav1.LabelSelectorOperator) {
 		for _, key := range keys {
-			if value, has := pod.Labels[key]; has && selector != nil {
+			if value, has := pod.Labels[key]; has && selector != nil && len(value) <= longest {
 				selector.MatchExpressions = append(selector.MatchExpressions,
 					metav1.LabelSelectorRequirement{Key: key, Operator: op, Values: []string{value}})
 			}

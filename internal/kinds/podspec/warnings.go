@@ -1,8 +1,6 @@
 package podspec
 
 import (
-	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -73,7 +71,7 @@ func warnNotActedOn(at check.Field, spec *corev1.PodSpec) {
 }
 
 func warnAnnotations(at check.Field, annotations map[string]string) {
-	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+	for key := range annotations {
 		switch {
 		case key == "scheduler.alpha.kubernetes.io/critical-pod":
 			at.Key(key).Warn("has no effect; set spec.priorityClassName")
