@@ -134,8 +134,12 @@ func (c *Cluster) startClients(ctx context.Context, options Options) error {
 		return nil
 	}
 	// Left alone, the controller manager makes its volume plugin directory under /usr.
+	plugins := c.file("volume-plugins")
+	if err := os.MkdirAll(plugins, 0o700); err != nil {
+		return err
+	}
 	manager, err := c.run(ctx, "kube-controller-manager",
-		slices.Concat(shared, []string{"--flex-volume-plugin-dir", c.file("volume-plugins")}, options.ControllerManagerFlags)...)
+		slices.Concat(shared, []string{"--flex-volume-plugin-dir", plugins}, options.ControllerManagerFlags)...)
 	if err != nil {
 		return err
 	}
