@@ -90,7 +90,7 @@ func TestCollectionDeletesExactlyWhatHasNoLivingOwnerAcrossRestarts(t *testing.T
 	}
 }
 
-// lagging is a client whose cache has yet to hear of any Secret.
+// lagging is a client whose cache has yet to hear of any Secret. It counts the reads of "living".
 type lagging struct {
 	client.Interface
 	fetches *atomic.Int64
@@ -104,7 +104,9 @@ func (c lagging) Get(r client.Resource, key client.Key) (client.Object, bool) {
 }
 
 func (c lagging) Fetch(ctx context.Context, r client.Resource, key client.Key) (client.Object, error) {
-	defer c.fetches.Add(1)
+	if key.Name == "living" {
+		c.fetches.Add(1)
+	}
 	return c.Interface.Fetch(ctx, r, key)
 }
 
@@ -114,9 +116,11 @@ func TestTrap20AnOwnerIsGoneOnlyIfAConsistentReadSaysSo(t *testing.T) {
 	kept, lost := create(w, &corev1.ConfigMap{ObjectMeta: ownedBy("kept", living)}), create(w, &corev1.ConfigMap{ObjectMeta: ownedBy("lost", dead)})
 	remove(w, dead)
 	var fetches atomic.Int64
-	stop := w.run("garbage-collector", garbage.Start, func(c client.Interface) client.Interface { return lagging{c, &fetches} })
-	w.await("both owners are asked for, and the dead one's dependent goes", func() bool { return fetches.Load() >= 2 && latest(w, lost) == nil })
-	stop()
+	w.run("garbage-collector", garbage.Start, func(c client.Interface) client.Interface { return lagging{c, &fetches} })
+	w.await("the dead owner's dependent goes", func() bool { return latest(w, lost) == nil && fetches.Load() > 0 })
+	// An object is judged by one worker at a time, so a second read shows that the first verdict is carried out.
+	edit(w, kept, "", func(c *corev1.ConfigMap) { c.Data = map[string]string{"touched": "yes"} })
+	w.await("the other is judged again", func() bool { return fetches.Load() > 1 || latest(w, kept) == nil })
 	if latest(w, kept) == nil {
 		t.Error("the dependent of a living owner was deleted")
 	}

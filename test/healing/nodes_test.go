@@ -1,6 +1,7 @@
 package healing_test
 
 import (
+	"fmt"
 	"io"
 	"slices"
 	"sync/atomic"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/proa-run/proa/internal/client"
@@ -23,6 +25,8 @@ func silent(node *corev1.Node) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
 	})
 }
+
+func untainted(node *corev1.Node) bool { return len(node.Spec.Taints) == 0 }
 
 func evicting(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoExecute })
@@ -98,7 +102,7 @@ func TestADeadNodeEndsWithTheApplicationWhole(t *testing.T) {
 		t.Errorf("%d pods were evicted, want the node's %d", n, stranded)
 	}
 	w.power(node, true)
-	w.await("the node returns and ends its pods", func() bool { return len(w.node(node).Spec.Taints) == 0 && len(all[*corev1.Pod](w)) == 6 })
+	w.await("the node returns and ends its pods", func() bool { return untainted(w.node(node)) && len(all[*corev1.Pod](w)) == 6 })
 }
 
 func TestTrap23PodsAreReadyAgainWhenTheirNodeReturns(t *testing.T) {
@@ -172,22 +176,22 @@ func TestDeadNodesAreTaintedOneAtATime(t *testing.T) {
 	}
 }
 
+// These nodes have no agent, so no late heartbeat can make one of them outlive the others.
 func TestWhenEveryNodeFallsSilentNoneIsEverTaintedForEviction(t *testing.T) {
-	w := start(t, 3)
-	w.deploy(3)
+	w := start(t, 0)
+	for i := range 10 {
+		create(w, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i)}, Status: corev1.NodeStatus{
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		}})
+	}
+	w.await("the nodes take pods", func() bool { return count(w, untainted) == 10 })
 	w.must(client.For[*corev1.Node](w.local).WatchEach(t.Context(), client.Query{}, func(node *corev1.Node) {
 		if evicting(node) {
 			t.Errorf("node %s has the taints %v", node.Name, node.Spec.Taints)
 		}
 	}))
-	nodes := []string{"simulated-1", "simulated-2", "simulated-3"}
-	w.kill(nodes...)
-	w.await("no pod serves", func() bool { return w.readyEndpoints() == 0 })
-	w.clock.Advance(time.Hour)
-	for _, name := range nodes {
-		w.power(name, true)
-	}
-	w.awaitWhole(3)
+	w.clock.Advance(time.Minute)
+	w.await("all are Unknown and closed to new pods", func() bool { return count(w, silent) == 10 && count(w, untainted) == 0 })
 }
 
 func TestFinishedPodsBeyondTheLimitGoOldestFirst(t *testing.T) {

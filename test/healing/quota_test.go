@@ -3,6 +3,7 @@ package healing_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"testing"
 
@@ -113,4 +114,19 @@ func TestAFullQuotaLetsADeadNodesPodsBeReplaced(t *testing.T) {
 		w.clock.Advance(nudge)
 		return count(w, func(pod *corev1.Pod) bool { return serving(pod) && !on(node)(pod) }) == 4
 	})
+}
+
+func TestANamespaceSaysWhyItLacksItsRootCA(t *testing.T) {
+	w := start(t, 0)
+	bundle := &corev1.ConfigMap{ObjectMeta: named("kube-root-ca.crt")}
+	w.await("it is published", func() bool { return latest(w, bundle) != nil })
+	quota := w.limit(corev1.ResourceConfigMaps, 0)
+	remove(w, latest(w, bundle))
+	w.await("an Event names the quota", func() bool {
+		return count(w, func(e *corev1.Event) bool {
+			return e.InvolvedObject.Kind == "Namespace" && strings.Contains(e.Message, "exceeded quota")
+		}) > 0
+	})
+	remove(w, quota)
+	w.await("it comes back", func() bool { w.clock.Advance(nudge); return latest(w, bundle) != nil })
 }

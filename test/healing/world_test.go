@@ -44,7 +44,7 @@ func start(t *testing.T, nodes int, without ...string) *world {
 	w.Cluster = clustertest.Start(t, cluster.Config{Simulate: nodes, Disable: without, Clock: w.clock})
 	w.local, w.api = w.Client("test"), kubernetes.NewForConfigOrDie(w.RESTConfig())
 	w.await("the nodes take pods", func() bool {
-		return count(w, func(n *corev1.Node) bool { return len(n.Spec.Taints) == 0 }) == nodes || slices.Contains(without, "node-lifecycle")
+		return count(w, untainted) == nodes || slices.Contains(without, "node-lifecycle")
 	})
 	return w
 }

@@ -5,6 +5,7 @@ package accounts
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,7 +29,8 @@ func Start(ctx context.Context, env *loop.Env) error {
 func keepEverywhere[T client.Object](ctx context.Context, env *loop.Env, name string, plan func(metav1.ObjectMeta, T) (T, bool)) error {
 	namespaces, objects := client.For[*corev1.Namespace](env.Client), client.For[T](env.Client)
 	queue := loop.New(ctx, env, func(ctx context.Context, namespace string) error {
-		if ns, ok := namespaces.Get(client.Key{Name: namespace}); !ok || ns.DeletionTimestamp != nil {
+		ns, ok := namespaces.Get(client.Key{Name: namespace})
+		if !ok || ns.DeletionTimestamp != nil {
 			return nil
 		}
 		found, exists := objects.Get(client.Key{Namespace: namespace, Name: name})
@@ -40,9 +42,10 @@ func keepEverywhere[T client.Object](ctx context.Context, env *loop.Env, name st
 		case write:
 			_, err = objects.Create(ctx, wanted)
 		}
-		if apierrors.IsAlreadyExists(err) {
-			return nil // The other writer's object brings the namespace back here.
+		if err == nil || apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			return nil // Whichever write came first brings the namespace back here.
 		}
+		env.Record(ctx, ns, loop.Event{Warning: true, Reason: "FailedCreate", Message: fmt.Sprintf("Cannot provide %q: %v", name, err)})
 		return err
 	})
 	err := errors.Join(

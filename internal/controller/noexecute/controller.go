@@ -110,6 +110,11 @@ func (c *controller) sync(ctx context.Context, key client.Key) error {
 	if _, err := c.pods.UpdateStatus(ctx, marked); err != nil {
 		return err
 	}
-	c.env.Record(ctx, pod, loop.Event{Reason: "TaintManagerEviction", Message: message})
-	return c.pods.Delete(ctx, pod, metav1.DeleteOptions{})
+	event := loop.Event{Reason: "TaintManagerEviction", Message: message}
+	err := c.pods.Delete(ctx, pod, metav1.DeleteOptions{})
+	if err != nil {
+		event.Warning, event.Message = true, fmt.Sprintf("%s, but cannot be deleted: %v", message, err)
+	}
+	c.env.Record(ctx, pod, event)
+	return err
 }
