@@ -26,6 +26,7 @@ func Plugins(c client.Interface) []registry.Plugin {
 		claimResize(c),
 		runtimeClass(c),
 		defaultIngressClass(c),
+		deviceAdminAccess(c),
 	}
 }
 

@@ -36,13 +36,8 @@ func (s *Server) discover() *discovery {
 	for _, e := range s.Registry.Endpoints() {
 		d.resources[e.Kind.GroupVersion] = append(d.resources[e.Kind.GroupVersion], describe(e))
 	}
-	for _, stream := range nodeStreams() {
-		if parent := s.Registry.Endpoint(stream.resource, ""); parent != nil {
-			gv := stream.resource.GroupVersion()
-			d.resources[gv] = append(d.resources[gv], metav1.APIResource{
-				Name: stream.resource.Resource + "/" + stream.subresource, Namespaced: parent.Kind.Namespaced, Kind: stream.kind, Verbs: stream.verbs,
-			})
-		}
+	for _, route := range coreRoutes() {
+		d.resources[coreVersion] = append(d.resources[coreVersion], route.APIResource)
 	}
 	s.mu.RLock()
 	for gv, group := range s.groups {
@@ -98,7 +93,7 @@ func (d *discovery) aggregated(groups []metav1.APIGroup) *discoveryv2.APIGroupDi
 		for _, listed := range group.Versions {
 			gv := schema.GroupVersion{Group: group.Name, Version: listed.Version}
 			item.Versions = append(item.Versions, discoveryv2.APIVersionDiscovery{
-				Version: gv.Version, Resources: nest(gv, d.resources[gv]), Freshness: discoveryv2.DiscoveryFreshnessCurrent,
+				Version: gv.Version, Resources: nest(d.resources[gv]), Freshness: discoveryv2.DiscoveryFreshnessCurrent,
 			})
 		}
 		list.Items = append(list.Items, item)
@@ -107,12 +102,9 @@ func (d *discovery) aggregated(groups []metav1.APIGroup) *discoveryv2.APIGroupDi
 }
 
 // nest puts subresources under their resources, which sort before them.
-func nest(gv schema.GroupVersion, flat []metav1.APIResource) (nested []discoveryv2.APIResourceDiscovery) {
+func nest(flat []metav1.APIResource) (nested []discoveryv2.APIResourceDiscovery) {
 	for _, r := range flat {
 		kind := &metav1.GroupVersionKind{Group: r.Group, Version: r.Version, Kind: r.Kind}
-		if r.Version == "" {
-			kind.Group, kind.Version = gv.Group, gv.Version
-		}
 		name, subresource, _ := strings.Cut(r.Name, "/")
 		if subresource == "" {
 			scope := discoveryv2.ScopeCluster

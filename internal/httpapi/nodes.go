@@ -10,35 +10,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// nodeStream is a subresource that a node answers.
-type nodeStream struct {
-	resource    schema.GroupVersionResource
-	subresource string
-	// kind and verbs are for discovery.
-	kind  string
-	verbs []string
-	serve func(*Server, *call) error
-}
-
-var pods = corev1.SchemeGroupVersion.WithResource("pods")
-
-func nodeStreams() []nodeStream {
-	return []nodeStream{{pods, "log", "Pod", []string{"get"}, (*Server).podLog}}
-}
-
-func findStream(resource schema.GroupVersionResource, subresource string) (nodeStream, bool) {
-	if subresource != "" {
-		for _, stream := range nodeStreams() {
-			if stream.resource == resource && stream.subresource == subresource {
-				return stream, true
-			}
-		}
-	}
-	return nodeStream{}, false
-}
+var pods = coreVersion.WithResource("pods")
 
 // AttachNode makes a node reachable. The handler serves the routes of upstream's kubelet.
 func (s *Server) AttachNode(name string, handler http.Handler) { s.nodes.Store(name, handler) }

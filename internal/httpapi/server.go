@@ -137,14 +137,9 @@ func (s *Server) serve(c *call) (err error) {
 }
 
 func (s *Server) serveResource(c *call) error {
-	version := schema.GroupVersion{Group: c.Group, Version: c.Version}
-	if stream, ok := findStream(version.WithResource(c.Resource), c.Subresource); ok {
-		c.served = true
-		return stream.serve(s, c)
-	}
-	c.endpoint = s.Registry.Endpoint(version.WithResource(c.Resource), c.Subresource)
-	if c.endpoint == nil {
-		return s.serveOtherGroup(c, version)
+	resource := schema.GroupVersionResource{Group: c.Group, Version: c.Version, Resource: c.Resource}
+	if c.endpoint = s.Registry.Endpoint(resource, c.Subresource); c.endpoint == nil {
+		return s.serveOtherRoute(c, resource)
 	}
 	if err := c.checkRoute(); err != nil {
 		return err
@@ -163,17 +158,6 @@ func (s *Server) serveResource(c *call) error {
 	}
 	defer cancel()
 	return verbs[c.Verb](c, ctx)
-}
-
-func (s *Server) serveOtherGroup(c *call, version schema.GroupVersion) error {
-	s.mu.RLock()
-	group, ok := s.groups[version]
-	s.mu.RUnlock()
-	if !ok {
-		return errNoSuchPath
-	}
-	group.handler.ServeHTTP(&c.w, c.r)
-	return nil
 }
 
 // checkRoute refuses a URL or a method that the endpoint does not have.

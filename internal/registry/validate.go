@@ -33,15 +33,15 @@ func (e *Endpoint) validate(req *Request, obj, old Object) error {
 
 func (e *Endpoint) validateMetadata(req *Request, obj, old Object) field.ErrorList {
 	path := field.NewPath("metadata")
-	// A stored name stays valid for ever, whatever the kind's rules become.
-	validName := func(string, bool) []string { return nil }
-	if old == nil {
-		validName = func(name string, prefix bool) []string {
-			if wrong := e.Kind.ValidName(name, prefix); len(wrong) > 0 || prefix {
-				return wrong
-			}
-			return content.IsPathSegmentName(name)
+	validName := func(name string, prefix bool) []string {
+		// A stored name stays valid for ever, whatever the kind's rules become.
+		if old != nil && (!prefix || name == old.GetGenerateName()) {
+			return nil
 		}
+		if wrong := e.Kind.ValidName(name, prefix); len(wrong) > 0 || prefix {
+			return wrong
+		}
+		return content.IsPathSegmentName(name)
 	}
 	wrong := apivalidation.ValidateObjectMetaAccessor(obj, e.Kind.Namespaced, validName, path)
 	for _, err := range wrong {

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"math"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -16,9 +18,16 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+)
+
+// Raft keeps this many writes in its log and in memory, however large they are.
+const (
+	loggedWrites     = 2000
+	rememberedWrites = 100
 )
 
 // member is the etcd server inside this process. It listens on nothing.
@@ -36,8 +45,7 @@ func memberConfig(config Config) *embed.Config {
 	c.MaxRequestBytes = MaxObjectBytes + 1<<20
 	// A Service may claim every node port.
 	c.MaxTxnOps = 1 << 17
-	// Raft keeps this many writes in memory and in its log, however large they are.
-	c.SnapshotCount, c.SnapshotCatchUpEntries, c.MaxWalFiles = 2000, 100, 2
+	c.SnapshotCount, c.SnapshotCatchUpEntries, c.MaxWalFiles = loggedWrites, rememberedWrites, 2
 	return c
 }
 
@@ -51,7 +59,13 @@ func startMember(ctx context.Context, config Config) (m *member, err error) {
 	if err := checkDatabase(datadir.ToBackendFileName(config.Dir)); err != nil {
 		return nil, err
 	}
-	etcd, err := embed.StartEtcd(memberConfig(config))
+	settings, replays := memberConfig(config), wal.Exist(datadir.ToWALDir(config.Dir))
+	if replays {
+		// etcd may forget replayed writes before raft has noted them as applied, and raft panics if
+		// an election starts just then. So nothing is forgotten until the member leads.
+		settings.SnapshotCatchUpEntries = math.MaxUint64
+	}
+	etcd, err := embed.StartEtcd(settings)
 	if err != nil {
 		return nil, err
 	}
@@ -62,6 +76,9 @@ func startMember(ctx context.Context, config Config) (m *member, err error) {
 	if err != nil {
 		m.stop()
 		return nil, err
+	}
+	if replays {
+		atomic.StoreUint64(&etcd.Server.Cfg.SnapshotCatchUpEntries, rememberedWrites)
 	}
 	return m, nil
 }

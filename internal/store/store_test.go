@@ -294,3 +294,18 @@ func TestDamagedFilesAreNamedAndLeftAlone(t *testing.T) {
 		t.Error("the damaged file was changed")
 	}
 }
+
+func TestARestartReplaysALongLogAndThenForgetsIt(t *testing.T) {
+	config := testConfig(t)
+	s := open(t, config)
+	for i := range 3 * rememberedWrites {
+		put(t, s.Collection("configmaps"), data(fmt.Sprint(i), ""))
+	}
+	for range 5 {
+		s.Close()
+		s = open(t, config)
+		if held, kept := s.Collection("configmaps").Len(), s.member.etcd.Server.Cfg.SnapshotCatchUpEntries; held != 3*rememberedWrites || kept != rememberedWrites {
+			t.Fatalf("the store holds %d objects, and raft keeps %d writes", held, kept)
+		}
+	}
+}

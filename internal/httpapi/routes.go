@@ -1,0 +1,69 @@
+package httpapi
+
+import (
+	"fmt"
+	"net/http"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/proa-run/proa/internal/codec"
+)
+
+var (
+	coreVersion = corev1.SchemeGroupVersion
+	crds        = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+)
+
+// route is a subresource of the core group that is not the registry's.
+type route struct {
+	metav1.APIResource
+	serve func(*Server, *call) error
+}
+
+func coreRoutes() []route {
+	stream, proxy := []string{"create", "get"}, []string{"create", "delete", "get", "patch", "update"}
+	return []route{
+		{metav1.APIResource{Name: "pods/log", Namespaced: true, Kind: "Pod", Verbs: []string{"get"}}, (*Server).podLog},
+		{metav1.APIResource{Name: "pods/exec", Namespaced: true, Kind: "PodExecOptions", Verbs: stream}, unsupported},
+		{metav1.APIResource{Name: "pods/attach", Namespaced: true, Kind: "PodAttachOptions", Verbs: stream}, unsupported},
+		{metav1.APIResource{Name: "pods/portforward", Namespaced: true, Kind: "PodPortForwardOptions", Verbs: stream}, unsupported},
+		{metav1.APIResource{Name: "pods/proxy", Namespaced: true, Kind: "PodProxyOptions", Verbs: proxy}, unsupported},
+		{metav1.APIResource{Name: "services/proxy", Namespaced: true, Kind: "ServiceProxyOptions", Verbs: proxy}, unsupported},
+		{metav1.APIResource{Name: "nodes/proxy", Kind: "NodeProxyOptions", Verbs: proxy}, unsupported},
+		{metav1.APIResource{
+			Name: "serviceaccounts/token", Namespaced: true, Group: "authentication.k8s.io", Version: "v1", Kind: "TokenRequest", Verbs: []string{"create"},
+		}, unsupported},
+	}
+}
+
+// serveOtherRoute answers a call for a resource that the registry does not have.
+func (s *Server) serveOtherRoute(c *call, resource schema.GroupVersionResource) error {
+	for _, route := range coreRoutes() {
+		if resource.GroupVersion() == coreVersion && route.Name == c.Resource+"/"+c.Subresource {
+			c.served = true
+			return route.serve(s, c)
+		}
+	}
+	if resource == crds && c.Verb == "list" {
+		// Before kubectl applies a typed list, it asks whether that is a custom kind, and gives up on a 404.
+		c.w.Header().Set("Content-Type", string(codec.JSON))
+		_, _ = fmt.Fprintf(&c.w, `{"kind":"CustomResourceDefinitionList","apiVersion":%q,"metadata":{},"items":[]}`+"\n", crds.GroupVersion())
+		return nil
+	}
+	s.mu.RLock()
+	group, ok := s.groups[resource.GroupVersion()]
+	s.mu.RUnlock()
+	if !ok {
+		return errNoSuchPath
+	}
+	group.handler.ServeHTTP(&c.w, c.r)
+	return nil
+}
+
+// unsupported says so, where a 404 would suggest that the object is missing.
+func unsupported(_ *Server, c *call) error {
+	return refusal(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
+		fmt.Sprintf("this version of proa does not support %s/%s", c.Resource, c.Subresource))
+}
