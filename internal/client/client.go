@@ -72,6 +72,7 @@ type Interface interface {
 	// Update replaces an object, or the part that a subresource such as "status" covers.
 	Update(ctx context.Context, r Resource, subresource string, obj Object) (Object, error)
 	Delete(ctx context.Context, r Resource, key Key, options metav1.DeleteOptions) error
-	// Post sends body, which bears the target's name, to a subresource such as "binding".
-	Post(ctx context.Context, r Resource, subresource string, body Object) error
+	// Post sends body, which bears the target's name, to a subresource such as "binding". It
+	// returns the answer if that is an object, as a TokenRequest's is, and nil if it is a Status.
+	Post(ctx context.Context, r Resource, subresource string, body Object) (Object, error)
 }

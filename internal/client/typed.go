@@ -135,7 +135,8 @@ func (t Typed[T]) Delete(ctx context.Context, obj T, options metav1.DeleteOption
 	return err
 }
 
-// Post is [Interface.Post].
+// Post is [Interface.Post], for a subresource that answers only with a Status.
 func (t Typed[T]) Post(ctx context.Context, subresource string, body Object) error {
-	return t.c.Post(ctx, t.resource, subresource, body)
+	_, err := t.c.Post(ctx, t.resource, subresource, body)
+	return err
 }

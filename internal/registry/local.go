@@ -134,9 +134,8 @@ func (c *local) Delete(ctx context.Context, r client.Resource, key client.Key, o
 	return err
 }
 
-func (c *local) Post(ctx context.Context, r client.Resource, subresource string, body Object) error {
-	_, err := c.call(r, subresource, client.KeyOf(body), func(e *Endpoint, req *Request) (Outcome, error) {
+func (c *local) Post(ctx context.Context, r client.Resource, subresource string, body Object) (Object, error) {
+	return c.call(r, subresource, client.KeyOf(body), func(e *Endpoint, req *Request) (Outcome, error) {
 		return e.Create(ctx, req, body)
 	})
-	return err
 }
