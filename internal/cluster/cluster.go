@@ -23,6 +23,7 @@ import (
 	"github.com/proa-run/proa/internal/pki"
 	"github.com/proa-run/proa/internal/registry"
 	"github.com/proa-run/proa/internal/store"
+	"github.com/proa-run/proa/internal/webhook"
 )
 
 // Cluster is a running control plane.
@@ -39,6 +40,7 @@ type Cluster struct {
 	bootstrap *bootstrap.Keeper
 	admin     *rest.Config
 	switches  switches
+	services  *webhook.Services
 	ready     atomic.Bool
 	// quotaLocks are shared by the admission plugin and the controller.
 	quotaLocks quota.Locks
@@ -88,6 +90,7 @@ func (c *Cluster) openStore(ctx context.Context) (err error) {
 	c.onStop(func() error { c.store.Close(); return nil })
 	c.registry = registry.New(c.store, served, c.config.Clock)
 	c.fence, err = c.store.NewFence(ctx)
+	c.services = webhook.NewServices(c.Client("webhook"))
 	return err
 }
 
@@ -131,3 +134,6 @@ func (c *Cluster) AttachNode(name string, handler http.Handler) { c.api.AttachNo
 func (c *Cluster) ServeGroup(resources metav1.APIResourceList, handler http.Handler) error {
 	return c.api.ServeGroup(resources, handler)
 }
+
+// Services leads the server's own calls to the endpoints of Services.
+func (c *Cluster) Services() *webhook.Services { return c.services }

@@ -29,7 +29,7 @@ var floors = [][]string{
 	{"internal/auth", "internal/admission"},
 	{"internal/registry"},
 	{"internal/kinds"},
-	{"internal/loop"},
+	{"internal/loop", "internal/webhook"},
 	{"internal/client"},
 	{"internal/store", "internal/pki"},
 	{"internal/codec", "internal/datadir", "internal/isolate", "internal/sudo", "internal/version"},
