@@ -49,6 +49,9 @@ func validate(root check.Field, s, _ *apiregistrationv1.APIService) {
 	if name := spec.Version + "." + spec.Group; s.Name != name && s.Name != "" {
 		root.Child("metadata", "name").Invalid(s.Name, "must be VERSION.GROUP, which is %q", name)
 	}
+	if s.GenerateName != "" {
+		root.Child("metadata", "generateName").Invalid(s.GenerateName, "the name follows from the spec, and cannot be generated")
+	}
 	if spec.Group != "" || spec.Version != "v1" {
 		check.RequiredAs(at.Child("group"), spec.Group, check.DNSSubdomain)
 	}

@@ -33,10 +33,7 @@ func names(version schema.GroupVersion) kinds.Names {
 
 func setDefaults(a *autoscaler) {
 	a.Annotations = withoutViewAnnotations(a.Annotations)
-	check.Default(&a.Spec.MinReplicas, 1)
-	if len(a.Spec.Metrics) == 0 {
-		a.Spec.Metrics = []autoscalingv2.MetricSpec{cpuMetric(80)}
-	}
+	defaultScaling(&a.Spec)
 	b := a.Spec.Behavior
 	if b == nil {
 		return
@@ -47,6 +44,14 @@ func setDefaults(a *autoscaler) {
 	defaultRules(&b.ScaleDown, allPods)
 	// The window for scaling down stays unset, so that the controller's setting applies.
 	check.Default(&b.ScaleUp.StabilizationWindowSeconds, 0)
+}
+
+// defaultScaling sets the defaults that both versions have.
+func defaultScaling(spec *autoscalingv2.HorizontalPodAutoscalerSpec) {
+	check.Default(&spec.MinReplicas, 1)
+	if len(spec.Metrics) == 0 {
+		spec.Metrics = []autoscalingv2.MetricSpec{cpuMetric(80)}
+	}
 }
 
 func defaultRules(rules **autoscalingv2.HPAScalingRules, policies ...autoscalingv2.HPAScalingPolicy) {

@@ -29,7 +29,7 @@ const (
 // HorizontalPodAutoscalerV1 is the autoscaler's first version, whose only metric is CPU use.
 func HorizontalPodAutoscalerV1() *kinds.Kind {
 	return kinds.DefineView(names(autoscalingv1.SchemeGroupVersion), kinds.Rules[*autoscalerV1]{
-		Default:  func(a *autoscalerV1) { check.Default(&a.Spec.MinReplicas, 1) },
+		Default:  defaultV1,
 		Prepare:  keepAnnotations(currentMetricsAnnotation, conditionsAnnotation),
 		Validate: check.Rule(func(root check.Field, a, _ *autoscalerV1) { validate(root, toV2(a), nil) }),
 		Status: &kinds.Part[*autoscalerV1]{
@@ -38,6 +38,14 @@ func HorizontalPodAutoscalerV1() *kinds.Kind {
 		},
 		Columns: cell.Through(toStored, columns()),
 	}, names(autoscalingv2.SchemeGroupVersion).Resource(), toStored, toV1)
+}
+
+// defaultV1 also makes the fields and the annotations agree, as they do when the object is read back.
+func defaultV1(a *autoscalerV1) {
+	full := toV2(a)
+	defaultScaling(&full.Spec)
+	settled := toV1(full)
+	a.Annotations, a.Spec, a.Status = settled.Annotations, settled.Spec, settled.Status
 }
 
 // keepAnnotations returns a Prepare that undoes changes to the half of the object which a write

@@ -110,11 +110,6 @@ func Tolerations(at Field, tolerations []corev1.Toleration) {
 	}
 }
 
-// Conditions checks a list of standard status conditions.
-func Conditions(at Field, conditions []metav1.Condition) bool {
-	return at.Add(metavalidation.ValidateConditions(conditions, at.path)...)
-}
-
 // ItemsOrWildcard checks a list that is either just "*" or one or more other items. It returns
 // whether the list has no wildcard, so that its items are to be checked.
 func ItemsOrWildcard[T ~string](at Field, items []T) bool {

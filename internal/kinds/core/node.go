@@ -44,7 +44,7 @@ func defaultNode(n *corev1.Node) {
 	if len(spec.PodCIDRs) > 0 {
 		spec.PodCIDR = spec.PodCIDRs[0]
 	}
-	if n.Status.Allocatable == nil {
+	if len(n.Status.Allocatable) == 0 {
 		n.Status.Allocatable = n.Status.Capacity.DeepCopy()
 	}
 	check.RoundResources(n.Status.Capacity, n.Status.Allocatable)

@@ -36,7 +36,7 @@ func ResourceClaimTemplate() *kinds.Kind {
 	type template = *resourcev1.ResourceClaimTemplate
 	return kinds.Define(names("ResourceClaimTemplate", "resourceclaimtemplates", true), kinds.Rules[template]{
 		Traits:  kinds.Traits{DeleteReturnsObject: true},
-		Default: func(t template) { defaultRequests(t.Spec.Spec.Devices.Requests) },
+		Default: func(t template) { defaultDeviceClaim(&t.Spec.Spec.Devices) },
 		Prepare: func(t, _ template) { dropAlphaRequestFields(t.Spec.Spec.Devices.Requests) },
 		Validate: check.Rule(func(root check.Field, t, old template) {
 			check.TemplateMetadata(root.Child("spec", "metadata"), &t.Spec.ObjectMeta)
@@ -51,16 +51,23 @@ func ResourceClaimTemplate() *kinds.Kind {
 }
 
 func defaultClaim(c *resourcev1.ResourceClaim) {
-	defaultRequests(c.Spec.Devices.Requests)
-	if c.Status.Allocation != nil {
-		for _, result := range c.Status.Allocation.Devices.Results {
-			defaultTolerations(result.Tolerations)
-		}
+	defaultDeviceClaim(&c.Spec.Devices)
+	if c.Status.Allocation == nil {
+		return
+	}
+	for _, result := range c.Status.Allocation.Devices.Results {
+		defaultTolerations(result.Tolerations)
+	}
+	for _, config := range c.Status.Allocation.Devices.Config {
+		defaultConfiguration(config.DeviceConfiguration)
 	}
 }
 
-func defaultRequests(requests []resourcev1.DeviceRequest) {
-	for _, request := range requests {
+func defaultDeviceClaim(claim *resourcev1.DeviceClaim) {
+	for _, config := range claim.Config {
+		defaultConfiguration(config.DeviceConfiguration)
+	}
+	for _, request := range claim.Requests {
 		if r := request.Exactly; r != nil {
 			defaultAmount(&r.AllocationMode, &r.Count)
 			defaultTolerations(r.Tolerations)

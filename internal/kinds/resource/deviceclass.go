@@ -13,7 +13,12 @@ import (
 func DeviceClass() *kinds.Kind {
 	type class = *resourcev1.DeviceClass
 	return kinds.Define(names("DeviceClass", "deviceclasses", false), kinds.Rules[class]{
-		Traits:     kinds.Traits{DeleteReturnsObject: true},
+		Traits: kinds.Traits{DeleteReturnsObject: true},
+		Default: func(c class) {
+			for _, config := range c.Spec.Config {
+				defaultConfiguration(config.DeviceConfiguration)
+			}
+		},
 		Generation: kinds.SpecChanged[class],
 		Validate:   check.Rule(validateClass),
 		Warn:       check.KindNotActedOn[class](unused),

@@ -81,6 +81,17 @@ func validateSelectors(list check.Field, selectors []resourcev1.DeviceSelector) 
 	}
 }
 
+// defaultConfiguration spells the parameters as storage does, so that an update which repeats them
+// does not count as a change.
+func defaultConfiguration(config resourcev1.DeviceConfiguration) {
+	if config.Opaque == nil || len(config.Opaque.Parameters.Raw) == 0 {
+		return
+	}
+	if raw, err := json.Marshal(json.RawMessage(config.Opaque.Parameters.Raw)); err == nil {
+		config.Opaque.Parameters.Raw = raw
+	}
+}
+
 func validateConfiguration(at check.Field, config resourcev1.DeviceConfiguration) {
 	if at = at.Child("opaque"); check.Required(at, config.Opaque) {
 		validateDriver(at.Child("driver"), config.Opaque.Driver)
