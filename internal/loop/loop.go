@@ -27,6 +27,8 @@ type Loop[K comparable] struct {
 	queue   *workqueue.Typed[K]
 	backoff workqueue.TypedRateLimiter[K]
 	stats   queueStats
+	// resting holds the keys that [Loop.Recounting] puts off, and whether each has been asked for.
+	resting sync.Map
 
 	mu sync.Mutex
 	// later holds the keys that wait for a time. It is nil once the loop has ended.
@@ -113,6 +115,9 @@ func (l *Loop[K]) next(ctx context.Context) bool {
 	defer l.queue.Done(key)
 	if ctx.Err() != nil {
 		return false
+	}
+	if l.putOff(key) {
+		return true
 	}
 	l.stats.depth.Set(float64(l.queue.Len()))
 	start := time.Now()

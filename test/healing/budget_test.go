@@ -1,7 +1,6 @@
 package healing_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -23,44 +22,42 @@ func (w *world) evict(pod *corev1.Pod, options *metav1.DeleteOptions) error {
 }
 
 func TestABudgetIsNeverOverdrawn(t *testing.T) {
-	for seed := range uint64(3) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			w, random := start(t, 2, "disruption"), rand.New(rand.NewPCG(seed, 0))
-			replicas := 6 + random.IntN(6)
-			floor := replicas - 1 - random.IntN(3)
-			w.deploy(replicas)
-			create(w, newBudget("web", floor))
-			lowest := w.lowWater()
+	eachSeed(t, 3, func(t *testing.T, random *rand.Rand) {
+		w := start(t, 2, "disruption")
+		replicas := 6 + random.IntN(6)
+		floor := replicas - 1 - random.IntN(3)
+		w.deploy(replicas)
+		create(w, newBudget("web", floor))
+		lowest := w.lowWater()
 
-			var granted atomic.Int64
-			stop := func() {}
-			w.await("enough evictions are granted", func() bool {
-				// The controller restarts while eight clients evict, some of them the same pod.
-				var evictors sync.WaitGroup
-				pods := all[*corev1.Pod](w)
-				for range 8 {
-					pod := pods[random.IntN(len(pods))]
-					evictors.Go(func() {
-						if err := w.evict(pod, nil); err == nil && serving(pod) {
-							granted.Add(1)
-						} else if err != nil && !apierrors.IsTooManyRequests(err) && !apierrors.IsNotFound(err) {
-							t.Error(err)
-						}
-					})
-				}
-				if random.IntN(4) == 0 {
-					stop()
-					stop = w.run("disruption", disruption.Start, nil)
-				}
-				evictors.Wait()
-				return granted.Load() >= 30
-			})
-			w.awaitWhole(replicas)
-			if lowest() < floor {
-				t.Errorf("at worst %d pods served, though the budget keeps %d", lowest(), floor)
+		var granted atomic.Int64
+		stop := func() {}
+		w.await("enough evictions are granted", func() bool {
+			// The controller restarts while eight clients evict, some of them the same pod.
+			var evictors sync.WaitGroup
+			pods := all[*corev1.Pod](w)
+			for range 8 {
+				pod := pods[random.IntN(len(pods))]
+				evictors.Go(func() {
+					if err := w.evict(pod, nil); err == nil && serving(pod) {
+						granted.Add(1)
+					} else if err != nil && !apierrors.IsTooManyRequests(err) && !apierrors.IsNotFound(err) {
+						t.Error(err)
+					}
+				})
 			}
+			if random.IntN(4) == 0 {
+				stop()
+				stop = w.run("disruption", disruption.Start, nil)
+			}
+			evictors.Wait()
+			return granted.Load() >= 30
 		})
-	}
+		w.awaitWhole(replicas)
+		if lowest() < floor {
+			t.Errorf("at worst %d pods served, though the budget keeps %d", lowest(), floor)
+		}
+	})
 }
 
 func TestAnEvictionThatDeletesNothingSpendsNothing(t *testing.T) {

@@ -46,48 +46,46 @@ func (g graph) delete(uid types.UID, orphan bool) {
 
 func TestCollectionDeletesExactlyWhatHasNoLivingOwnerAcrossRestarts(t *testing.T) {
 	policies := []metav1.DeletionPropagation{metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan}
-	for seed := range uint64(4) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			w, random := start(t, 0, "garbage-collector"), rand.New(rand.NewPCG(seed, 0))
-			secrets, model := client.For[*corev1.Secret](w.local), graph{}
-			var alive []client.Object
-			stop := w.run("garbage-collector", garbage.Start, nil)
-			for round := range 12 {
-				for i := range 8 {
-					owners := slices.Clone(alive)
-					random.Shuffle(len(owners), func(a, b int) { owners[a], owners[b] = owners[b], owners[a] })
-					owners = owners[:min(len(owners), []int{0, 1, 1, 1, 2, 3}[random.IntN(6)])]
-					secret := create(w, &corev1.Secret{ObjectMeta: ownedBy(fmt.Sprintf("s%d-%d", round, i), owners...)})
-					alive, model[secret.UID] = append(alive, secret), nil
-					for _, owner := range owners {
-						model[secret.UID] = append(model[secret.UID], owner.GetUID())
-					}
+	eachSeed(t, 4, func(t *testing.T, random *rand.Rand) {
+		w := start(t, 0, "garbage-collector")
+		secrets, model := client.For[*corev1.Secret](w.local), graph{}
+		var alive []client.Object
+		stop := w.run("garbage-collector", garbage.Start, nil)
+		for round := range 12 {
+			for i := range 8 {
+				owners := slices.Clone(alive)
+				random.Shuffle(len(owners), func(a, b int) { owners[a], owners[b] = owners[b], owners[a] })
+				owners = owners[:min(len(owners), []int{0, 1, 1, 1, 2, 3}[random.IntN(6)])]
+				secret := create(w, &corev1.Secret{ObjectMeta: ownedBy(fmt.Sprintf("s%d-%d", round, i), owners...)})
+				alive, model[secret.UID] = append(alive, secret), nil
+				for _, owner := range owners {
+					model[secret.UID] = append(model[secret.UID], owner.GetUID())
 				}
-				// Earlier objects own more. The collector is down for the deletion, or killed just after it.
-				victim, policy := alive[random.IntN(len(alive)/3)], policies[random.IntN(3)]
-				if random.IntN(2) == 0 {
-					stop()
-				}
-				w.must(secrets.Delete(t.Context(), victim.(*corev1.Secret), metav1.DeleteOptions{PropagationPolicy: &policy}))
-				model.delete(victim.GetUID(), policy == metav1.DeletePropagationOrphan)
-				alive = slices.DeleteFunc(alive, func(obj client.Object) bool { _, ok := model[obj.GetUID()]; return !ok })
-				for range 1 + random.IntN(3) {
-					stop()
-					stop = w.run("garbage-collector", garbage.Start, nil)
-				}
-				w.await("the objects and their owners are the model's", func() bool {
-					stored := graph{}
-					for _, secret := range all[*corev1.Secret](w) {
-						stored[secret.UID] = nil
-						for _, ref := range secret.OwnerReferences {
-							stored[secret.UID] = append(stored[secret.UID], ref.UID)
-						}
-					}
-					return maps.EqualFunc(stored, model, slices.Equal)
-				})
 			}
-		})
-	}
+			// Earlier objects own more. The collector is down for the deletion, or killed just after it.
+			victim, policy := alive[random.IntN(len(alive)/3)], policies[random.IntN(3)]
+			if random.IntN(2) == 0 {
+				stop()
+			}
+			w.must(secrets.Delete(t.Context(), victim.(*corev1.Secret), metav1.DeleteOptions{PropagationPolicy: &policy}))
+			model.delete(victim.GetUID(), policy == metav1.DeletePropagationOrphan)
+			alive = slices.DeleteFunc(alive, func(obj client.Object) bool { _, ok := model[obj.GetUID()]; return !ok })
+			for range 1 + random.IntN(3) {
+				stop()
+				stop = w.run("garbage-collector", garbage.Start, nil)
+			}
+			w.await("the objects and their owners are the model's", func() bool {
+				stored := graph{}
+				for _, secret := range all[*corev1.Secret](w) {
+					stored[secret.UID] = nil
+					for _, ref := range secret.OwnerReferences {
+						stored[secret.UID] = append(stored[secret.UID], ref.UID)
+					}
+				}
+				return maps.EqualFunc(stored, model, slices.Equal)
+			})
+		}
+	})
 }
 
 // lagging is a client whose cache has yet to hear of any Secret. It counts the reads of "living".

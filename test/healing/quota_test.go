@@ -71,7 +71,7 @@ func TestAQuotaIsNeverExceededUnderChurn(t *testing.T) {
 	var users sync.WaitGroup
 	for seed := range uint64(8) {
 		users.Go(func() {
-			random := rand.New(rand.NewPCG(seed, 0))
+			random := rand.New(rand.NewPCG(seed, *firstSeed))
 			for range 40 {
 				_, err := pods.Create(t.Context(), podOfCPUs(fmt.Sprint("p", random.IntN(40)), 1+random.Int64N(3)))
 				if existing := pods.List(client.Query{}); apierrors.IsForbidden(err) && len(existing) > 0 && random.IntN(3) == 0 {

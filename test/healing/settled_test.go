@@ -5,7 +5,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/proa-run/proa/internal/client"
@@ -31,10 +30,7 @@ func TestASettledClusterWritesNothingButHeartbeats(t *testing.T) {
 	w.limit(corev1.ResourcePods, 10)
 	w.deploy(3)
 	budget, a := create(w, newBudget("web", 1)), create(w, newAutoscaler("web"))
-	create(w, &corev1.PersistentVolumeClaim{ObjectMeta: named("unbound"), Spec: corev1.PersistentVolumeClaimSpec{
-		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
-	}})
+	create(w, newClaim("unbound"))
 	w.awaitReason(a, "FailedGetResourceMetric")
 	w.await("the budget is counted", func() bool { return latest(w, budget).Status.DisruptionsAllowed == 2 })
 

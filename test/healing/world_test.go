@@ -4,6 +4,9 @@ package healing_test
 
 import (
 	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -28,6 +31,18 @@ const (
 	// nudge is how far a test moves the clock at each look, while it waits for something that takes time.
 	nudge = 5 * time.Second
 )
+
+var firstSeed = flag.Uint64("seed", 0, "the first seed of each property test")
+
+func TestMain(m *testing.M) { clustertest.Main(m) }
+
+// eachSeed runs a property with n seeds.
+func eachSeed(t *testing.T, n uint64, property func(t *testing.T, random *rand.Rand)) {
+	t.Parallel()
+	for seed := *firstSeed; seed < *firstSeed+n; seed++ {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) { property(t, rand.New(rand.NewPCG(seed, 0))) })
+	}
+}
 
 // world is a cluster whose clock the test can move.
 type world struct {

@@ -9,6 +9,8 @@ import (
 	"github.com/proa-run/proa/test/scenarios"
 )
 
+func TestMain(m *testing.M) { clustertest.Main(m) }
+
 func TestScenarios(t *testing.T) {
 	all, err := scenarios.All()
 	if err != nil {

@@ -2,6 +2,7 @@ package workloads_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -89,7 +90,10 @@ func TestSettledWorkloadsWriteNothing(t *testing.T) {
 	}
 }
 
-func TestOnePodsChangeCostsTheSameAmong10000(t *testing.T) {
+var largeCluster = flag.Int("pods", 1000, "the number of pods among which the cost of a change is held against that among 100")
+
+// Half of the pods belong to one DaemonSet and half to one Deployment, and a pod of each changes.
+func TestOnePodsChangeCostsTheSameInALargeCluster(t *testing.T) {
 	w := newWorld(t, &loop.MovableClock{})
 	taps, _ := w.runAll()
 	ready := w.oneOfEach()
@@ -105,7 +109,9 @@ func TestOnePodsChangeCostsTheSameAmong10000(t *testing.T) {
 		w.must(err)
 	}
 	cost := func(from, to int) (reads int64) {
-		w.growDaemonSet(from, to)
+		w.growDaemonSet(from/2, to/2)
+		web := edit(w, &appsv1.Deployment{ObjectMeta: named("web")}, func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(to / 2)) })
+		w.await("the Deployment has its pods", func() bool { return latest(w, web).Status.Replicas == int32(to/2) })
 		// Changes are seen in order, so after this the growth has been digested.
 		flipAll()
 		for _, tap := range taps {
@@ -119,11 +125,11 @@ func TestOnePodsChangeCostsTheSameAmong10000(t *testing.T) {
 		}
 		return reads
 	}
-	small, large := cost(1, 100), cost(100, 10_000)
-	t.Logf("60 changes read %d objects among 100 pods, and %d among 10,000", small, large)
-	// How many passes a change takes varies with timing. A single scan would add 10,000.
-	if large > 3*small {
-		t.Errorf("60 changes read %d objects among 100 pods, but %d among 10,000", small, large)
+	small, large := cost(2, 100), cost(100, *largeCluster)
+	t.Logf("60 changes read %d objects among 100 pods, and %d among %d", small, large, *largeCluster)
+	// How many passes a change takes varies with timing. A scan of one workload at each of its changes would add thousands.
+	if large > 2*small {
+		t.Error("the cost grows with the cluster")
 	}
 }
 

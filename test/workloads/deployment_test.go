@@ -30,7 +30,7 @@ type rollout struct {
 
 func TestARolloutNeverPassesItsBounds(t *testing.T) {
 	eachSeed(t, func(w *world, seed int) {
-		r := startRollout(w, [seeds]int32{1, 0, 2, 3, 0, 1}[seed], [seeds]int32{0, 1, 1, 0, 3, 2}[seed])
+		r := startRollout(w, [seeds]int32{1, 0, 2, 3, 0, 1}[seed%seeds], [seeds]int32{0, 1, 1, 0, 3, 2}[seed%seeds])
 		w.await("the first pods are available", func() bool { r.revive(); w.tend(); return len(w.list(serving)) == 6 })
 		r.disturb(func() {})
 		for range moves {

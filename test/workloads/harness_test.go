@@ -3,6 +3,7 @@
 package workloads_test
 
 import (
+	"flag"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -27,6 +28,10 @@ const (
 	moves = 80
 )
 
+var firstSeed = flag.Int("seed", 0, "the first seed of each property test")
+
+func TestMain(m *testing.M) { clustertest.Main(m) }
+
 // world is a cluster without controllers, a scheduler or nodes. The test starts or plays them.
 type world struct {
 	*testing.T
@@ -49,7 +54,8 @@ func newWorld(t *testing.T, clock clock.WithTicker) *world {
 
 // eachSeed runs a property in several worlds, each with its own random moves.
 func eachSeed(t *testing.T, property func(w *world, seed int)) {
-	for seed := range seeds {
+	t.Parallel()
+	for seed := *firstSeed; seed < *firstSeed+seeds; seed++ {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, &loop.MovableClock{})

@@ -5,13 +5,13 @@ package accounts
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -45,8 +45,7 @@ func keepEverywhere[T client.Object](ctx context.Context, env *loop.Env, name st
 		if err == nil || apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			return nil // Whichever write came first brings the namespace back here.
 		}
-		env.Record(ctx, ns, loop.Event{Warning: true, Reason: "FailedCreate", Message: fmt.Sprintf("Cannot provide %q: %v", name, err)})
-		return err
+		return refusal.Explain(ctx, env, ns, refusal.FailedCreate, "provide "+name, err)
 	})
 	err := errors.Join(
 		namespaces.WatchEach(ctx, client.Query{}, func(ns *corev1.Namespace) { queue.Add(ns.Name) }),

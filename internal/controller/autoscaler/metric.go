@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelpers "k8s.io/component-helpers/resource"
-	"k8s.io/utils/ptr"
 
 	"github.com/proa-run/proa/internal/controller/podstate"
 	"github.com/proa-run/proa/internal/node/usage"
@@ -155,9 +154,7 @@ func (m metric) requested(pod *corev1.Pod) (total int64, err error) {
 			return amount.MilliValue(), nil
 		}
 	}
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool {
-		return ptr.Deref(c.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways
-	})
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool { return !podstate.Sidecar(&c) })
 	for _, c := range append(sidecars, pod.Spec.Containers...) {
 		if m.container != "" && m.container != c.Name {
 			continue

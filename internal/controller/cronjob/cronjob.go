@@ -7,15 +7,14 @@ import (
 	"errors"
 
 	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/ownership"
 	"github.com/proa-run/proa/internal/controller/podcontrol"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -71,10 +70,7 @@ func (c *controller) sync(ctx context.Context, key client.Key) error {
 func (c *controller) launch(ctx context.Context, cj *batchv1.CronJob, job *batchv1.Job) error {
 	created, err := c.jobs.Create(ctx, job)
 	if err != nil {
-		if !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-			c.env.Record(ctx, cj, loop.Event{Warning: true, Reason: podcontrol.ReasonFailedCreate, Message: "Cannot create a Job: " + err.Error()})
-		}
-		return err
+		return refusal.Explain(ctx, c.env, cj, refusal.FailedCreate, "create a Job", err)
 	}
 	_, err = c.cronJobs.Edit(ctx, cj, "status", func(cj *batchv1.CronJob) {
 		cj.Status.LastScheduleTime = ptr.To(metav1.NewTime(scheduledFor(created)))
@@ -87,8 +83,7 @@ func (c *controller) launch(ctx context.Context, cj *batchv1.CronJob, job *batch
 func (c *controller) remove(ctx context.Context, cj *batchv1.CronJob, jobs []*batchv1.Job) error {
 	for _, job := range jobs {
 		if err := c.jobs.Delete(ctx, job, metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)}); err != nil {
-			c.env.Record(ctx, cj, loop.Event{Warning: true, Reason: podcontrol.ReasonFailedDelete, Message: "Cannot delete a Job: " + err.Error()})
-			return err
+			return refusal.Explain(ctx, c.env, cj, refusal.FailedDelete, "delete a Job", err)
 		}
 		c.env.Record(ctx, cj, loop.Event{Reason: "SuccessfulDelete", Message: "Deleted Job " + job.Name})
 	}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/controller/desk"
 	"github.com/proa-run/proa/internal/controller/ownership"
 	"github.com/proa-run/proa/internal/controller/podcontrol"
 	"github.com/proa-run/proa/internal/controller/podstate"
@@ -38,7 +39,7 @@ type controller struct {
 	family  *ownership.Family[*appsv1.DaemonSet, *corev1.Pod]
 	history *revision.History[*appsv1.DaemonSet]
 	pacer   podcontrol.Pacer
-	desk    desk
+	desk    desk.Desk[ledger, note]
 }
 
 // Start starts the controller.
@@ -49,13 +50,12 @@ func Start(ctx context.Context, env *loop.Env) error {
 		sets:    client.For[*appsv1.DaemonSet](env.Client),
 		pods:    client.For[*corev1.Pod](env.Client),
 		nodes:   client.For[*corev1.Node](env.Client),
-		family:  ownership.New[*appsv1.DaemonSet, *corev1.Pod](env.Client, kind, selector),
+		family:  ownership.New[*appsv1.DaemonSet, *corev1.Pod](env, kind, selector),
 		history: revision.NewHistory(env, kind, hashLabel, selector),
 		pacer:   podcontrol.NewPacer(),
-		desk:    desk{news: map[client.Key]news{}, ledgers: map[client.Key]*ledger{}},
 	}
 	c.queue = loop.New(ctx, env, c.sync)
-	if err := errors.Join(c.history.Watch(ctx, c.queue.Add), c.family.WatchChildren(ctx, c.podChanged), c.nodes.Watch(ctx, client.Query{}, c.nodeChanged)); err != nil {
+	if err := errors.Join(c.history.Watch(ctx, c.queue.Add), c.family.WatchEach(ctx, c.queue.Add, c.podChanged), c.nodes.Watch(ctx, client.Query{}, c.nodeChanged)); err != nil {
 		return err
 	}
 	c.queue.Start(ctx, podcontrol.Workers)
@@ -63,7 +63,7 @@ func Start(ctx context.Context, env *loop.Env) error {
 }
 
 func (c *controller) podChanged(set client.Key, pod *corev1.Pod) {
-	c.desk.note(set, nodeOf(pod), pod.Name)
+	c.desk.Note(set, note{nodeOf(pod), pod.Name})
 	c.queue.Add(set)
 }
 
@@ -72,7 +72,7 @@ func (c *controller) nodeChanged(old, cur *corev1.Node) {
 		return
 	}
 	for _, ds := range c.sets.List(client.Query{}) {
-		c.desk.note(client.KeyOf(ds), cmp.Or(cur, old).Name)
+		c.desk.Note(client.KeyOf(ds), note{node: cmp.Or(cur, old).Name})
 		c.queue.Add(client.KeyOf(ds))
 	}
 }
@@ -80,7 +80,7 @@ func (c *controller) nodeChanged(old, cur *corev1.Node) {
 // sync puts the ledger back only if every pod write had a known outcome. Otherwise the next pass
 // starts one afresh from the store, which is also all that a restart does.
 func (c *controller) sync(ctx context.Context, key client.Key) error {
-	book, changed := c.desk.take(key)
+	book, notes := c.desk.Take(key)
 	ds, ok := c.family.Owner(key)
 	if !ok || ds.DeletionTimestamp != nil {
 		return nil
@@ -92,6 +92,7 @@ func (c *controller) sync(ctx context.Context, key client.Key) error {
 	if err := c.family.Adopt(ctx, ds); err != nil {
 		return err
 	}
+	changed := newsOf(notes)
 	if hash := hashOf(log.Latest); book == nil || !book.daemon.is(ds, hash) {
 		book, changed = newLedger(newDaemon(ds, hash)), c.everything(ds)
 	}
@@ -100,11 +101,11 @@ func (c *controller) sync(ctx context.Context, key client.Key) error {
 		return err
 	}
 	if err = c.carryOut(ctx, book.daemon, step); err == nil {
-		c.desk.put(key, book)
+		c.desk.Put(key, book)
 	}
 	c.queue.AddAt(key, book.nextDue())
 	return errors.Join(err, c.report(ctx, ds, book.status(log.Collisions)),
-		c.history.Trim(ctx, log, *ds.Spec.RevisionHistoryLimit, func(r *appsv1.ControllerRevision) bool { return book.inUse[hashOf(r)] > 0 }))
+		c.history.Trim(ctx, ds, log, *ds.Spec.RevisionHistoryLimit, func(r *appsv1.ControllerRevision) bool { return book.inUse[hashOf(r)] > 0 }))
 }
 
 func hashOf(r *appsv1.ControllerRevision) string { return cmp.Or(r.Labels[hashLabel], r.Name) }
@@ -137,7 +138,7 @@ func (c *controller) look(ctx context.Context, ds *appsv1.DaemonSet, name string
 func (c *controller) carryOut(ctx context.Context, d *daemon, step step) error {
 	key := client.KeyOf(d.set)
 	for _, pod := range step.ended {
-		c.desk.note(key, nodeOf(pod))
+		c.desk.Note(key, note{node: nodeOf(pod)})
 		if later := c.pacer.Admit(d.set, nodeOf(pod), c.env.Clock.Now()); !later.IsZero() {
 			c.queue.AddAt(key, later)
 			continue
@@ -154,11 +155,11 @@ func (c *controller) carryOut(ctx context.Context, d *daemon, step step) error {
 	created, createErr := podcontrol.Create(ctx, c.env, d.set, fresh)
 	// The watch reports these writes too, but perhaps only after the next pass has begun.
 	for _, pod := range step.remove {
-		c.desk.note(key, nodeOf(pod))
+		c.desk.Note(key, note{node: nodeOf(pod)})
 	}
 	for _, name := range created {
 		if pod, ok := c.pods.Get(client.Key{Namespace: key.Namespace, Name: name}); ok {
-			c.desk.note(key, nodeOf(pod), name)
+			c.desk.Note(key, note{nodeOf(pod), name})
 		}
 	}
 	return errors.Join(deleteErr, createErr)

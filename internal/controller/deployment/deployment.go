@@ -8,7 +8,6 @@ import (
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +16,7 @@ import (
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/ownership"
 	"github.com/proa-run/proa/internal/controller/podcontrol"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -36,7 +36,7 @@ func Start(ctx context.Context, env *loop.Env) error {
 		env:         env,
 		deployments: client.For[*appsv1.Deployment](env.Client),
 		sets:        client.For[*appsv1.ReplicaSet](env.Client),
-		family: ownership.New[*appsv1.Deployment, *appsv1.ReplicaSet](env.Client, kind,
+		family: ownership.New[*appsv1.Deployment, *appsv1.ReplicaSet](env, kind,
 			func(d *appsv1.Deployment) *metav1.LabelSelector { return d.Spec.Selector }),
 	}
 	c.queue = loop.New(ctx, env, c.sync)
@@ -77,13 +77,13 @@ func (c *controller) sync(ctx context.Context, key client.Key) error {
 func (c *controller) edit(ctx context.Context, d *appsv1.Deployment, step step) error {
 	for _, change := range step.update {
 		if _, err := c.sets.Update(ctx, change.to.DeepCopy()); err != nil {
-			return c.explain(ctx, d, "ReplicaSetUpdateError", err)
+			return refusal.Explain(ctx, c.env, d, refusal.FailedUpdate, "update a ReplicaSet", err)
 		}
 		c.recordScaling(ctx, d, change.to, size(change.from))
 	}
 	for _, rs := range step.remove {
 		if err := c.sets.Delete(ctx, rs, metav1.DeleteOptions{}); err != nil {
-			return c.explain(ctx, d, "ReplicaSetDeleteError", err)
+			return refusal.Explain(ctx, c.env, d, refusal.FailedDelete, "delete a ReplicaSet", err)
 		}
 	}
 	return nil
@@ -98,15 +98,7 @@ func (c *controller) refuse(ctx context.Context, d *appsv1.Deployment, step step
 		return c.report(ctx, d, "", status)
 	}
 	status := refused(d, step.status, cause, c.env.Clock.Now())
-	return errors.Join(c.explain(ctx, d, reasonCreateError, cause), c.report(ctx, d, "", status))
-}
-
-// explain records err as an Event, unless it is a race that the next attempt settles.
-func (c *controller) explain(ctx context.Context, d *appsv1.Deployment, reason string, err error) error {
-	if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		c.env.Record(ctx, d, loop.Event{Warning: true, Reason: reason, Message: err.Error()})
-	}
-	return err
+	return errors.Join(refusal.Explain(ctx, c.env, d, reasonCreateError, "create the new ReplicaSet", cause), c.report(ctx, d, "", status))
 }
 
 func (c *controller) recordScaling(ctx context.Context, d *appsv1.Deployment, rs *appsv1.ReplicaSet, from int32) {

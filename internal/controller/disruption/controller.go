@@ -96,6 +96,7 @@ func (c *controller) sync(ctx context.Context, key client.Key) error {
 	if selector := selectorOf(budget); selector != nil {
 		pods = c.pods.List(client.Query{Namespace: key.Namespace, Labels: selector})
 	}
+	c.queue.Recounting(key, len(pods))
 	o := plan(budget, pods, func(controller *metav1.OwnerReference) (workload, error) {
 		return c.workloadOf(ctx, key.Namespace, controller)
 	}, c.env.Clock.Now())

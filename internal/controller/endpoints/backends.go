@@ -13,7 +13,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/utils/ptr"
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/podstate"
@@ -75,6 +74,7 @@ func (b *backends) of(key client.Key) (*corev1.Service, []*corev1.Pod) {
 		return nil, nil
 	}
 	pods := b.pods.List(client.Query{Namespace: key.Namespace, Labels: selectorOf(service)})
+	b.queue.Recounting(key, len(pods))
 	return service, slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !addressable(pod) })
 }
 
@@ -144,7 +144,7 @@ func namedPort(pod *corev1.Pod, name string, protocol corev1.Protocol) (int32, b
 		}
 	}
 	for _, c := range pod.Spec.InitContainers {
-		if i := find(&c); i >= 0 && ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+		if i := find(&c); i >= 0 && podstate.Sidecar(&c) {
 			return c.Ports[i].ContainerPort, true
 		}
 	}

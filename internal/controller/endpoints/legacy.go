@@ -15,6 +15,7 @@ import (
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/podstate"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -88,13 +89,13 @@ func (c *legacyController) sync(ctx context.Context, key client.Key) error {
 	wanted := planLegacy(service, pods, existing)
 	if !exists {
 		_, err := c.endpoints.Create(ctx, wanted)
-		return explain(ctx, c.env, service, "FailedToCreateEndpoint", err)
+		return refusal.Explain(ctx, c.env, service, "FailedToCreateEndpoint", "publish the endpoints", err)
 	}
 	if equality.Semantic.DeepEqual(wanted, existing) {
 		return nil
 	}
 	_, err := c.endpoints.Update(ctx, wanted)
-	return explain(ctx, c.env, service, "FailedToUpdateEndpoint", err)
+	return refusal.Explain(ctx, c.env, service, "FailedToUpdateEndpoint", "publish the endpoints", err)
 }
 
 // planLegacy returns the Endpoints object that a Service should have. existing may be nil.

@@ -9,6 +9,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -31,7 +32,7 @@ func StartMirroring(ctx context.Context, env *loop.Env) error {
 			return p.write(ctx, changes{delete: p.existing(key)})
 		}
 		next := p.mirror(source).plan(p.existing(key))
-		return explain(ctx, env, source, "FailedToUpdateEndpointSlices", p.write(ctx, next))
+		return refusal.Explain(ctx, env, source, "FailedToUpdateEndpointSlices", "publish the endpoints", p.write(ctx, next))
 	})
 	err := errors.Join(
 		services.WatchEach(ctx, client.Query{}, func(service *corev1.Service) { queue.Add(client.KeyOf(service)) }),

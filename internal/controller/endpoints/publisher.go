@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -62,15 +61,4 @@ func (p publisher) write(ctx context.Context, c changes) error {
 		errs = append(errs, p.slices.Delete(ctx, slice, metav1.DeleteOptions{}))
 	}
 	return errors.Join(errs...)
-}
-
-// explain records a failed write on obj, unless it only lost a race, and returns what to retry.
-func explain(ctx context.Context, env *loop.Env, obj client.Object, reason string, err error) error {
-	if err == nil || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		return nil
-	}
-	if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) {
-		env.Record(ctx, obj, loop.Event{Warning: true, Reason: reason, Message: "Cannot publish the endpoints: " + err.Error()})
-	}
-	return err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/podstate"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -69,7 +70,7 @@ func (c *sliceController) sync(ctx context.Context, key client.Key) error {
 	if service.DeletionTimestamp != nil {
 		next.create = nil // The garbage collector would delete them again.
 	}
-	return explain(ctx, c.env, service, "FailedToUpdateEndpointSlices", c.publisher.write(ctx, next))
+	return refusal.Explain(ctx, c.env, service, "FailedToUpdateEndpointSlices", "publish the endpoints", c.publisher.write(ctx, next))
 }
 
 // addPods lays out the Service's pods, once for each of its address families. A pod whose node

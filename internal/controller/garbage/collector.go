@@ -4,16 +4,16 @@ package garbage
 
 import (
 	"context"
-	"errors"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/lru"
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/inventory"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -125,16 +125,15 @@ func (c *collector) sync(ctx context.Context, it item) error {
 	case orphans(obj):
 		err = c.orphanDependents(ctx, f)
 	case waits(obj):
-		if !slices.ContainsFunc(c.dependents(obj), func(d found) bool { return blocks(d, obj.GetUID()) }) {
+		dependents := c.dependents(obj)
+		c.queue.Recounting(it, len(dependents))
+		if !slices.ContainsFunc(dependents, func(d found) bool { return blocks(d, obj.GetUID()) }) {
 			err = c.removeFinalizer(ctx, f, metav1.FinalizerDeleteDependents)
 		}
 	case obj.GetDeletionTimestamp() == nil:
 		err = c.collect(ctx, f)
 	}
-	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-		c.env.Record(ctx, obj, loop.Event{Warning: true, Reason: "FailedGarbageCollection", Message: err.Error()})
-	}
-	return err
+	return refusal.Explain(ctx, c.env, obj, "FailedGarbageCollection", "collect garbage", err)
 }
 
 // collect deletes f if it is garbage, and otherwise drops its references to departed owners.
@@ -170,12 +169,15 @@ func (c *collector) orphanDependents(ctx context.Context, owner found) error {
 	if len(dependents) == 0 {
 		return c.removeFinalizer(ctx, owner, metav1.FinalizerOrphanDependents)
 	}
-	var errs []error
+	var writes errgroup.Group
+	writes.SetLimit(workers)
 	for _, dependent := range dependents {
-		_, err := c.update(ctx, dependent, step{forget: []types.UID{owner.GetUID()}}.editOwners)
-		errs = append(errs, err)
+		writes.Go(func() error {
+			_, err := c.update(ctx, dependent, step{forget: []types.UID{owner.GetUID()}}.editOwners)
+			return err
+		})
 	}
-	if err := errors.Join(errs...); err != nil {
+	if err := writes.Wait(); err != nil {
 		return err
 	}
 	c.queue.Add(owner.item())

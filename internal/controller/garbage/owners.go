@@ -23,7 +23,7 @@ func (c *collector) locate(dependent client.Object, ref metav1.OwnerReference) (
 	r, ok := c.inventory.OfKind(kind)
 	switch {
 	case !ok:
-		return item{}, fmt.Errorf("cannot tell whether owner %q exists: the cluster serves no kind %s", ref.Name, kind)
+		return item{}, fmt.Errorf("owner %q may or may not exist: the cluster serves no kind %s", ref.Name, kind)
 	case !r.Namespaced:
 		return item{r.Resource, client.Key{Name: ref.Name}}, nil
 	case dependent.GetNamespace() == "":

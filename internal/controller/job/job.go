@@ -7,6 +7,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/ownership"
 	"github.com/proa-run/proa/internal/controller/podcontrol"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -39,7 +41,7 @@ func Start(ctx context.Context, env *loop.Env) error {
 		env:    env,
 		jobs:   client.For[*batchv1.Job](env.Client),
 		pods:   client.For[*corev1.Pod](env.Client),
-		family: ownership.New[*batchv1.Job, *corev1.Pod](env.Client, kind, func(job *batchv1.Job) *metav1.LabelSelector { return job.Spec.Selector }),
+		family: ownership.New[*batchv1.Job, *corev1.Pod](env, kind, func(job *batchv1.Job) *metav1.LabelSelector { return job.Spec.Selector }),
 	}
 	c.family.Adopted = func(_ *batchv1.Job, pod *corev1.Pod) { track(pod) }
 	c.queue = loop.New(ctx, env, c.sync)
@@ -81,7 +83,8 @@ func (c *controller) carryOut(ctx context.Context, job *batchv1.Job, step step) 
 	dismissed, dismissErr := c.editUnchanged(ctx, step.dismiss, untrack)
 	deleteErr := podcontrol.Delete(ctx, c.env, job, append(step.stop, dismissed...))
 	_, createErr := podcontrol.Create(ctx, c.env, job, step.create)
-	return errors.Join(releaseErr, trackErr, dismissErr, deleteErr, createErr)
+	editErr := refusal.Explain(ctx, c.env, job, refusal.FailedUpdate, "edit a pod's finalizers", cmp.Or(releaseErr, trackErr, dismissErr))
+	return errors.Join(editErr, deleteErr, createErr)
 }
 
 // editUnchanged returns the pods that it edited. It conflicts for a pod that has changed since it

@@ -11,6 +11,7 @@ import (
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/ownership"
 	"github.com/proa-run/proa/internal/controller/podcontrol"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -20,7 +21,7 @@ func (c *controller) startReleasingStrays(ctx context.Context) error {
 	strays := loop.New(ctx, c.env, func(ctx context.Context, key client.Key) error {
 		if pod, ok := c.pods.Get(key); ok && c.stray(pod) {
 			_, err := c.editUnchanged(ctx, []*corev1.Pod{pod}, untrack)
-			return err
+			return refusal.Explain(ctx, c.env, pod, refusal.FailedUpdate, "remove the Job's finalizer", err)
 		}
 		return nil
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/podcontrol"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -23,11 +24,12 @@ func StartExpiry(ctx context.Context, env *loop.Env) error {
 			queue.AddAt(key, at)
 			return nil
 		}
-		return jobs.Delete(ctx, job, metav1.DeleteOptions{
+		err := jobs.Delete(ctx, job, metav1.DeleteOptions{
 			// Someone may just have raised the time to live.
 			Preconditions:     &metav1.Preconditions{UID: &job.UID, ResourceVersion: &job.ResourceVersion},
 			PropagationPolicy: ptr.To(metav1.DeletePropagationForeground),
 		})
+		return refusal.Explain(ctx, env, job, refusal.FailedDelete, "delete the expired Job", err)
 	})
 	queue.Start(ctx, podcontrol.Workers)
 	return jobs.Watch(ctx, client.Query{}, func(_, job *batchv1.Job) {

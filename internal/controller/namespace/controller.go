@@ -73,7 +73,9 @@ func (c *controller) sync(ctx context.Context, name string) error {
 		return nil
 	}
 	failed := c.delete(ctx, left.next())
-	if left = c.survey(name); len(left.next()) > 0 && len(failed) == 0 {
+	left = c.survey(name)
+	c.queue.Recounting(name, inventory.Count(left))
+	if len(left.next()) > 0 && len(failed) == 0 {
 		return nil // The deletions bring the namespace back for what is next.
 	}
 	return errors.Join(append(slices.Collect(maps.Values(failed)), c.report(ctx, ns, left, failed))...)

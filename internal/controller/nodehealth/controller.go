@@ -19,6 +19,7 @@ import (
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/podstate"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -128,7 +129,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 	if readiness(node) != corev1.ConditionUnknown && c.silent(node, now) {
 		// The write brings the node back here, to be tainted.
 		_, err := c.nodes.UpdateStatus(ctx, markSilent(node, c.grace, now))
-		return err
+		return refusal.Explain(ctx, c.env, node, refusal.FailedUpdate, "mark the node as silent", err)
 	}
 	var err error
 	if evict := c.mayEvict(node, now); !equality.Semantic.DeepEqual(planTaints(node, evict, now), node.Spec.Taints) {
@@ -136,7 +137,7 @@ func (c *controller) sync(ctx context.Context, name string) error {
 		tainted.Spec.Taints = planTaints(tainted, evict, now)
 		_, err = c.nodes.Update(ctx, tainted)
 	}
-	return errors.Join(err, c.markPods(ctx, node, now))
+	return errors.Join(refusal.Explain(ctx, c.env, node, refusal.FailedUpdate, "set the node's taints", err), c.markPods(ctx, node, now))
 }
 
 // silent reports whether the node's grace has run out, and otherwise arranges the next check.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/controller/refusal"
 )
 
 // Claim adopts the orphans that owner selects, releases the children that it no longer selects,
@@ -59,7 +60,7 @@ func (f *Family[O, C]) adoptAll(ctx context.Context, owner O) error {
 			f.Adopted(owner, child)
 		}
 		if _, err := f.children.Update(ctx, child); err != nil && !apierrors.IsNotFound(err) {
-			return err
+			return refusal.Explain(ctx, f.env, owner, refusal.FailedUpdate, "adopt "+orphan.GetName(), err)
 		}
 	}
 	return nil
@@ -84,7 +85,7 @@ func (f *Family[O, C]) Keep(ctx context.Context, owner O, children []C) ([]C, er
 		if f.wants(owner, selector, child) {
 			kept = append(kept, child)
 		} else if _, err := f.children.Update(ctx, disowned(child, owner)); err != nil && !apierrors.IsNotFound(err) {
-			return nil, err
+			return nil, refusal.Explain(ctx, f.env, owner, refusal.FailedUpdate, "release "+child.GetName(), err)
 		}
 	}
 	return kept, nil

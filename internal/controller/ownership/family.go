@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/controller/selection"
+	"github.com/proa-run/proa/internal/loop"
 )
 
 // Family relates owners of type O to children of type C.
@@ -26,10 +28,13 @@ type Family[O, C client.Object] struct {
 	// Eligible, if set, is a further test that a child must pass to be adopted or kept.
 	Eligible func(O, C) bool
 
+	env      *loop.Env
 	kind     schema.GroupVersionKind
 	owners   client.Typed[O]
 	children client.Typed[C]
 	selector func(O) *metav1.LabelSelector
+	// selectors finds the owners that could adopt an orphan.
+	selectors selection.Index
 
 	mu sync.Mutex
 	// searched holds the owners that no orphan can match. A search costs what the selector's
@@ -43,10 +48,10 @@ type version struct {
 }
 
 // New returns the family of the owners of one kind.
-func New[O, C client.Object](c client.Interface, kind schema.GroupVersionKind, selector func(O) *metav1.LabelSelector) *Family[O, C] {
+func New[O, C client.Object](env *loop.Env, kind schema.GroupVersionKind, selector func(O) *metav1.LabelSelector) *Family[O, C] {
 	return &Family[O, C]{
-		kind: kind, selector: selector,
-		owners: client.For[O](c), children: client.For[C](c),
+		env: env, kind: kind, selector: selector,
+		owners: client.For[O](env.Client), children: client.For[C](env.Client),
 		searched: map[client.Key]version{},
 	}
 }
@@ -54,22 +59,15 @@ func New[O, C client.Object](c client.Interface, kind schema.GroupVersionKind, s
 // Watch calls wake with an owner's key when it changes, when a child of it does, and when an
 // orphan appears that it could adopt.
 func (f *Family[O, C]) Watch(ctx context.Context, wake func(client.Key)) error {
-	err := f.owners.Watch(ctx, client.Query{}, func(old, cur O) {
-		if absent(cur) {
-			f.searchAgain(client.KeyOf(old))
-			cur = old
-		}
-		wake(client.KeyOf(cur))
-	})
-	if err != nil {
-		return err
-	}
-	return f.WatchChildren(ctx, func(owner client.Key, _ C) { wake(owner) })
+	return f.WatchEach(ctx, wake, func(owner client.Key, _ C) { wake(owner) })
 }
 
-// WatchChildren calls touched for each state, old and new, of a child that changes, and for an
-// orphan with each owner that could adopt it.
-func (f *Family[O, C]) WatchChildren(ctx context.Context, touched func(owner client.Key, child C)) error {
+// WatchEach is Watch for a caller that wants to know which child changed. It calls touched for each
+// state, old and new, of such a child, and for an orphan with each owner that could adopt it.
+func (f *Family[O, C]) WatchEach(ctx context.Context, wake func(client.Key), touched func(owner client.Key, child C)) error {
+	if err := f.owners.Watch(ctx, client.Query{}, func(old, cur O) { wake(f.ownerChanged(old, cur)) }); err != nil {
+		return err
+	}
 	return f.children.Watch(ctx, client.Query{}, func(old, cur C) {
 		for _, child := range []C{old, cur} {
 			if absent(child) {
@@ -85,12 +83,27 @@ func (f *Family[O, C]) WatchChildren(ctx context.Context, touched func(owner cli
 	})
 }
 
+// ownerChanged keeps the index of selectors, and returns the owner's key.
+func (f *Family[O, C]) ownerChanged(old, cur O) client.Key {
+	if absent(cur) {
+		f.selectors.Set(client.KeyOf(old), nil)
+		f.searchAgain(client.KeyOf(old))
+		return client.KeyOf(old)
+	}
+	key := client.KeyOf(cur)
+	if absent(old) || !reflect.DeepEqual(f.selector(old), f.selector(cur)) {
+		selector, _ := f.selectorOf(cur) // An invalid one selects nothing, and Claim says so.
+		f.selectors.Set(key, selector)
+		// An orphan that came between an early search and now was offered to nobody.
+		f.searchAgain(key)
+	}
+	return key
+}
+
 func (f *Family[O, C]) offer(orphan C, touched func(client.Key, C)) {
-	for _, owner := range f.owners.List(client.Query{Namespace: orphan.GetNamespace()}) {
-		if selector, err := f.selectorOf(owner); err == nil && matches(selector, orphan) {
-			f.searchAgain(client.KeyOf(owner))
-			touched(client.KeyOf(owner), orphan)
-		}
+	for _, owner := range f.selectors.Selecting(orphan) {
+		f.searchAgain(owner)
+		touched(owner, orphan)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/proa-run/proa/internal/controller/podstate"
 )
@@ -86,7 +85,7 @@ func mostRestarts(statuses []corev1.ContainerStatus) int {
 func sidecars(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.DeleteFunc(slices.Clone(pod.Status.InitContainerStatuses), func(status corev1.ContainerStatus) bool {
 		return !slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
-			return c.Name == status.Name && ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways
+			return c.Name == status.Name && podstate.Sidecar(&c)
 		})
 	})
 }

@@ -10,11 +10,11 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -25,10 +25,6 @@ const (
 	// Workers is how many workloads of one kind are worked on at once. They mostly wait for
 	// writes, which the store commits in batches.
 	Workers = 16
-
-	// ReasonFailedCreate and ReasonFailedDelete are the reasons of Events and of conditions.
-	ReasonFailedCreate = "FailedCreate"
-	ReasonFailedDelete = "FailedDelete"
 
 	// namedInEvent is how many pods an Event lists by name.
 	namedInEvent = 10
@@ -62,10 +58,7 @@ func Create(ctx context.Context, env *loop.Env, owner client.Object, pods []*cor
 	if len(created) > 0 {
 		env.Record(ctx, owner, loop.Event{Reason: "SuccessfulCreate", Message: "Created " + listed(created)})
 	}
-	if err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		env.Record(ctx, owner, loop.Event{Warning: true, Reason: ReasonFailedCreate, Message: "Cannot create a pod: " + err.Error()})
-	}
-	return created, err
+	return created, refusal.Explain(ctx, env, owner, refusal.FailedCreate, "create a pod", err)
 }
 
 // Delete deletes pods, all at once.
@@ -77,10 +70,7 @@ func Delete(ctx context.Context, env *loop.Env, owner client.Object, pods []*cor
 	if len(deleted) > 0 {
 		env.Record(ctx, owner, loop.Event{Reason: "SuccessfulDelete", Message: "Deleted " + listed(deleted)})
 	}
-	if err != nil {
-		env.Record(ctx, owner, loop.Event{Warning: true, Reason: ReasonFailedDelete, Message: "Cannot delete a pod: " + err.Error()})
-	}
-	return err
+	return refusal.Explain(ctx, env, owner, refusal.FailedDelete, "delete a pod", err)
 }
 
 // Each writes pods concurrently. It returns the names of those that were written, and the first

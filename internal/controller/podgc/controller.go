@@ -20,6 +20,7 @@ import (
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/podstate"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -139,7 +140,7 @@ func (c *controller) sync(ctx context.Context, key client.Key) error {
 				fmt.Sprintf("Node %s no longer exists", pod.Spec.NodeName), now)
 		}
 		if _, err := c.pods.UpdateStatus(ctx, failed); err != nil {
-			return err
+			return refusal.Explain(ctx, c.env, pod, refusal.FailedUpdate, "mark the stranded pod as failed", err)
 		}
 	}
 	return c.remove(ctx, pod)
@@ -158,5 +159,6 @@ func (c *controller) remove(ctx context.Context, pod *corev1.Pod) error {
 	if ptr.Equal(pod.DeletionGracePeriodSeconds, new(int64(0))) {
 		return nil // Only finalizers hold it.
 	}
-	return c.pods.Delete(ctx, pod, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))})
+	err := c.pods.Delete(ctx, pod, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))})
+	return refusal.Explain(ctx, c.env, pod, refusal.FailedDelete, "collect the pod", err)
 }

@@ -73,6 +73,11 @@ func availableAt(pod *corev1.Pod, minReadySeconds int32) time.Time {
 	return ready.LastTransitionTime.Add(time.Duration(minReadySeconds) * time.Second)
 }
 
+// Sidecar reports whether an init container goes on running beside the pod's other containers.
+func Sidecar(init *corev1.Container) bool {
+	return init.RestartPolicy != nil && *init.RestartPolicy == corev1.ContainerRestartPolicyAlways
+}
+
 // Filter returns the pods that pass a test such as [Active], in their order.
 func Filter(pods []*corev1.Pod, test func(*corev1.Pod) bool) []*corev1.Pod {
 	var passed []*corev1.Pod

@@ -96,6 +96,7 @@ func (c *controller) sync(ctx context.Context, namespace string) error {
 	defer unlock()
 	quotas := c.quotas.List(client.Query{Namespace: namespace})
 	objects, now := c.survey(namespace, quotas), c.env.Clock.Now()
+	c.queue.Recounting(namespace, inventory.Count(objects))
 	c.queue.AddAt(namespace, objects.nextLapse(now))
 	var errs []error
 	for _, q := range quotas {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/ownership"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -49,7 +50,7 @@ func NewHistory[O client.Object](env *loop.Env, kind schema.GroupVersionKind, ha
 	return &History[O]{
 		env: env, kind: kind, hashLabel: hashLabel,
 		revisions: client.For[*appsv1.ControllerRevision](env.Client),
-		family:    ownership.New[O, *appsv1.ControllerRevision](env.Client, kind, selector),
+		family:    ownership.New[O, *appsv1.ControllerRevision](env, kind, selector),
 	}
 }
 
@@ -81,11 +82,8 @@ func (h *History[O]) Record(ctx context.Context, owner O, template *corev1.PodTe
 		log.Latest, err = h.revisions.Update(ctx, renumbered)
 		all = slices.Delete(all, i, i+1)
 	}
-	if err != nil && !apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		h.env.Record(ctx, owner, loop.Event{Warning: true, Reason: "FailedCreate", Message: "Cannot record the template's revision: " + err.Error()})
-	}
 	log.All = append(all, log.Latest)
-	return log, err
+	return log, refusal.Explain(ctx, h.env, owner, refusal.FailedCreate, "record the template's revision", err)
 }
 
 func (h *History[O]) create(ctx context.Context, owner O, template *corev1.PodTemplateSpec, number int64, collisions int32) (*appsv1.ControllerRevision, int32, error) {
@@ -110,13 +108,13 @@ func (h *History[O]) create(ctx context.Context, owner O, template *corev1.PodTe
 }
 
 // Trim deletes the oldest revisions that are not in use, until limit of them remain.
-func (h *History[O]) Trim(ctx context.Context, log Log, limit int32, inUse func(*appsv1.ControllerRevision) bool) error {
+func (h *History[O]) Trim(ctx context.Context, owner O, log Log, limit int32, inUse func(*appsv1.ControllerRevision) bool) error {
 	unused := slices.DeleteFunc(slices.Clone(log.All), func(r *appsv1.ControllerRevision) bool {
 		return r == log.Latest || r.DeletionTimestamp != nil || inUse(r)
 	})
 	for _, r := range unused[:max(0, len(unused)-int(max(0, limit)))] {
 		if err := h.revisions.Delete(ctx, r, metav1.DeleteOptions{}); err != nil {
-			return err
+			return refusal.Explain(ctx, h.env, owner, refusal.FailedDelete, "delete an old revision", err)
 		}
 	}
 	return nil

@@ -18,6 +18,7 @@ import (
 	"github.com/proa-run/proa/internal/controller/ownership"
 	"github.com/proa-run/proa/internal/controller/podcontrol"
 	"github.com/proa-run/proa/internal/controller/podstate"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/controller/revision"
 	"github.com/proa-run/proa/internal/loop"
 )
@@ -45,7 +46,7 @@ func Start(ctx context.Context, env *loop.Env) error {
 		sets:    client.For[*appsv1.StatefulSet](env.Client),
 		pods:    client.For[*corev1.Pod](env.Client),
 		claims:  client.For[*corev1.PersistentVolumeClaim](env.Client),
-		family:  ownership.New[*appsv1.StatefulSet, *corev1.Pod](env.Client, kind, selector),
+		family:  ownership.New[*appsv1.StatefulSet, *corev1.Pod](env, kind, selector),
 		history: revision.NewHistory(env, kind, revisionHashLabel, selector),
 		pacer:   podcontrol.NewPacer(),
 	}
@@ -88,10 +89,7 @@ func (c *controller) sync(ctx context.Context, key client.Key) error {
 	if err != nil {
 		return err
 	}
-	seen := observed{set: set, pods: pods, now: now, claim: func(name string) *corev1.PersistentVolumeClaim {
-		claim, _ := c.claims.Get(client.Key{Namespace: set.Namespace, Name: name})
-		return claim
-	}}
+	seen := observed{set: set, pods: pods, now: now, claim: func(name string) *corev1.PersistentVolumeClaim { return c.claim(set, name) }}
 	if seen.current, seen.update, err = versions(set, log); err != nil {
 		return err
 	}
@@ -100,7 +98,7 @@ func (c *controller) sync(ctx context.Context, key client.Key) error {
 	c.queue.AddAt(key, podstate.NextAvailable(pods, set.Spec.MinReadySeconds, now))
 	next := status(set, pods, seen.current.name, seen.update.name, now)
 	next.CollisionCount = &log.Collisions
-	return errors.Join(err, c.report(ctx, set, next), c.history.Trim(ctx, log, *set.Spec.RevisionHistoryLimit, func(r *appsv1.ControllerRevision) bool {
+	return errors.Join(err, c.report(ctx, set, next), c.history.Trim(ctx, set, log, *set.Spec.RevisionHistoryLimit, func(r *appsv1.ControllerRevision) bool {
 		return r.Name == next.CurrentRevision || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return revisionOf(pod) == r.Name })
 	}))
 }
@@ -119,34 +117,44 @@ func versions(set *appsv1.StatefulSet, log revision.Log) (current, update versio
 
 func (c *controller) carryOut(ctx context.Context, set *appsv1.StatefulSet, step step) error {
 	for _, why := range step.blocked {
-		c.env.Record(ctx, set, loop.Event{Warning: true, Reason: podcontrol.ReasonFailedCreate, Message: why})
+		c.env.Record(ctx, set, loop.Event{Warning: true, Reason: refusal.FailedCreate, Message: why})
 	}
-	// A claim must have its owner before its pod goes, and must exist before its pod does.
-	if err := c.writeClaims(ctx, set, step); err != nil {
-		return err
-	}
-	_, relabelErr := podcontrol.Each(step.relabel, func(pod *corev1.Pod) (*corev1.Pod, error) { return c.pods.Update(ctx, pod) })
-	deleteErr := podcontrol.Delete(ctx, c.env, set, append(step.remove, c.paced(ctx, set, step.ended)...))
-	_, createErr := podcontrol.Create(ctx, c.env, set, step.create)
-	return errors.Join(relabelErr, deleteErr, createErr)
+	return errors.Join(c.retire(ctx, set, step), c.launch(ctx, set, step))
 }
 
-func (c *controller) writeClaims(ctx context.Context, set *appsv1.StatefulSet, step step) error {
+// retire edits and deletes. A claim must have its owner before its pod goes.
+func (c *controller) retire(ctx context.Context, set *appsv1.StatefulSet, step step) error {
 	for _, claim := range step.updateClaims {
 		if _, err := c.claims.Update(ctx, claim); err != nil {
-			c.env.Record(ctx, set, loop.Event{Warning: true, Reason: "FailedUpdate", Message: "Cannot set the owner of a claim: " + err.Error()})
-			return err
+			return refusal.Explain(ctx, c.env, set, refusal.FailedUpdate, "set the owner of a claim", err)
 		}
 	}
+	_, err := podcontrol.Each(step.relabel, func(pod *corev1.Pod) (*corev1.Pod, error) { return c.pods.Update(ctx, pod) })
+	return errors.Join(refusal.Explain(ctx, c.env, set, refusal.FailedUpdate, "label a pod", err),
+		podcontrol.Delete(ctx, c.env, set, append(step.remove, c.paced(ctx, set, step.ended)...)))
+}
+
+// launch creates claims until one is refused, and then the pods that have all of theirs.
+func (c *controller) launch(ctx context.Context, set *appsv1.StatefulSet, step step) error {
+	var claimErr error
 	for _, claim := range step.createClaims {
-		created, err := c.claims.Create(ctx, claim)
-		if err != nil {
-			c.env.Record(ctx, set, loop.Event{Warning: true, Reason: podcontrol.ReasonFailedCreate, Message: "Cannot create a claim: " + err.Error()})
-			return err
+		name := claim.Name
+		if _, claimErr = c.claims.Create(ctx, claim); claimErr != nil {
+			break
 		}
-		c.env.Record(ctx, set, loop.Event{Reason: "SuccessfulCreate", Message: "Created claim: " + created.Name})
+		c.env.Record(ctx, set, loop.Event{Reason: "SuccessfulCreate", Message: "Created claim: " + name})
 	}
-	return nil
+	_, podErr := podcontrol.Create(ctx, c.env, set, slices.DeleteFunc(step.create, func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(template corev1.PersistentVolumeClaim) bool {
+			return c.claim(set, claimName(template.Name, pod.Name)) == nil
+		})
+	}))
+	return errors.Join(refusal.Explain(ctx, c.env, set, refusal.FailedCreate, "create a claim", claimErr), podErr)
+}
+
+func (c *controller) claim(set *appsv1.StatefulSet, name string) *corev1.PersistentVolumeClaim {
+	claim, _ := c.claims.Get(client.Key{Namespace: set.Namespace, Name: name})
+	return claim
 }
 
 // paced returns those of the pods that have ended whose turn it is to be replaced.

@@ -7,16 +7,26 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/lru"
 
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
+)
+
+const (
+	// repeatAfter is how soon an object may get the same Event again.
+	repeatAfter      = time.Minute
+	rememberedEvents = 1 << 14
 )
 
 type binder struct {
@@ -26,6 +36,8 @@ type binder struct {
 	classes     client.Typed[*storagev1.StorageClass]
 	claimQueue  *loop.Loop[client.Key]
 	volumeQueue *loop.Loop[string]
+	// told holds when recent Events were recorded.
+	told *lru.Cache
 
 	// Matching looks only at what is not bound, so settled storage costs it nothing.
 	mu             sync.Mutex
@@ -37,7 +49,7 @@ type binder struct {
 func StartBinder(ctx context.Context, env *loop.Env) error {
 	b := &binder{
 		env: env, claims: client.For[*claim](env.Client), volumes: client.For[*volume](env.Client),
-		classes:        client.For[*storagev1.StorageClass](env.Client),
+		classes: client.For[*storagev1.StorageClass](env.Client), told: lru.New(rememberedEvents),
 		unboundVolumes: sets.New[string](), unboundClaims: map[client.Key]*claim{},
 	}
 	b.claimQueue, b.volumeQueue = loop.New(ctx, env, b.syncClaim), loop.New(ctx, env, b.syncVolume)
@@ -173,14 +185,22 @@ func (b *binder) take(ctx context.Context, subject client.Object, s step) error 
 	case s.claimStatus != nil:
 		_, err = b.claims.UpdateStatus(ctx, s.claimStatus)
 	}
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return err
+	if err == nil && s.event.Reason != "" {
+		b.tell(ctx, subject, s.event)
 	}
-	if err != nil {
-		s.event = warn("FailedBinding", "%v", err)
+	return refusal.Explain(ctx, b.env, subject, "FailedBinding", "go on with the binding", err)
+}
+
+// tell records an Event, unless it has just done so. Each new volume has every waiting claim
+// planned again, which must not cost a write for each.
+func (b *binder) tell(ctx context.Context, subject client.Object, event loop.Event) {
+	type telling struct {
+		subject types.UID
+		event   loop.Event
 	}
-	if s.event.Reason != "" {
-		b.env.Record(ctx, subject, s.event)
+	key, now := telling{subject.GetUID(), event}, b.env.Clock.Now()
+	if at, ok := b.told.Get(key); !ok || now.Sub(at.(time.Time)) > repeatAfter {
+		b.told.Add(key, now)
+		b.env.Record(ctx, subject, event)
 	}
-	return err
 }

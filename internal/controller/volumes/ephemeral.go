@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -28,10 +29,7 @@ func StartEphemeral(ctx context.Context, env *loop.Env) error {
 			_, failure := claims.Create(ctx, c)
 			err = errors.Join(err, failure)
 		}
-		if err != nil {
-			env.Record(ctx, pod, warn("FailedBinding", "%v", err))
-		}
-		return err
+		return refusal.Explain(ctx, env, pod, "FailedBinding", "create an ephemeral volume's claim", err)
 	})
 	err := errors.Join(
 		pods.Watch(ctx, client.Query{}, func(old, cur *corev1.Pod) {
@@ -43,8 +41,11 @@ func StartEphemeral(ctx context.Context, env *loop.Env) error {
 			if cur != nil {
 				return
 			}
-			if owner := metav1.GetControllerOfNoCopy(old); owner != nil && owner.Kind == podKind.Kind {
-				queue.Add(client.Key{Namespace: old.Namespace, Name: owner.Name})
+			// The claim was a pod's own, or had taken the name that it needs: POD-VOLUME.
+			for i, c := range old.Name {
+				if c == '-' {
+					queue.Add(client.Key{Namespace: old.Namespace, Name: old.Name[:i]})
+				}
 			}
 		}),
 	)

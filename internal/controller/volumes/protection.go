@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -94,7 +95,7 @@ func protect[T client.Object](ctx context.Context, env *loop.Env, finalizer stri
 		edited := obj.DeepCopyObject().(T)
 		edited.SetFinalizers(finalizers)
 		_, err := objects.Update(ctx, edited)
-		return err
+		return refusal.Explain(ctx, env, obj, refusal.FailedUpdate, "edit the finalizer "+finalizer, err)
 	})
 	queue.Start(ctx, 2)
 	return queue, objects.WatchEach(ctx, client.Query{}, func(obj T) { queue.Add(client.KeyOf(obj)) })

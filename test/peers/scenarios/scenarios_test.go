@@ -4,16 +4,27 @@
 package scenarios_test
 
 import (
+	"context"
+	"log"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/proa-run/proa/internal/isolate"
 	"github.com/proa-run/proa/test/scenarios"
 	"github.com/proa-run/proa/test/upstream"
 )
 
 // together is how many scenarios share the cluster at a time. They mostly wait.
 const together = 8
+
+// TestMain installs upstream, and then, as root, leaves the machine's network.
+func TestMain(m *testing.M) {
+	if _, err := upstream.Program(context.Background(), "kube-apiserver"); err != nil {
+		log.Fatal(err)
+	}
+	isolate.Main(m)
+}
 
 func TestScenariosOnUpstream(t *testing.T) {
 	all, err := scenarios.All()
