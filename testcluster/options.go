@@ -28,11 +28,12 @@ func Envtest() Option {
 }
 
 // EnvtestWithCleanup is [Envtest] with the two things that suites miss most: garbage collection by
-// owner, and namespaces that really go when deleted.
+// owner, and namespaces that really go when deleted. Claims lose the finalizer that admission gives
+// them, which would otherwise hold up both.
 func EnvtestWithCleanup() Option {
 	return Option{func(c *cluster.Config) {
 		Envtest().apply(c)
-		c.Keep = append(c.Keep, "garbage-collector", "namespace")
+		c.Keep = append(c.Keep, "garbage-collector", "namespace", "pvc-protection")
 	}}
 }
 

@@ -76,6 +76,9 @@ func (c *Cluster) Kubeconfig() string { return c.cluster.Dir().Join(datadir.Kube
 // objects' timestamps follow that clock, so a CronJob fires and a toleration ends without a wait.
 func (c *Cluster) Advance(d time.Duration) { c.clock.Advance(max(d, 0)) }
 
+// Now returns the time on the cluster's clock, for a controller under test to share.
+func (c *Cluster) Now() time.Time { return c.clock.Now() }
+
 // Stop stops the cluster and removes its data. A second call does nothing.
 func (c *Cluster) Stop() error {
 	return errors.Join(c.cluster.Stop(), os.RemoveAll(c.cluster.Dir().Path))

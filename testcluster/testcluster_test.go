@@ -10,6 +10,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -79,7 +80,11 @@ func TestAdvanceMakesACronJobFire(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Name: "nightly"},
 		Spec:       batchv1.CronJobSpec{Schedule: "@daily", JobTemplate: batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{Template: template}}},
 	}, metav1.CreateOptions{}))
+	tomorrow := c.Now().Add(24 * time.Hour)
 	c.Advance(25 * time.Hour)
+	if now := c.Now(); now.Before(tomorrow) {
+		t.Errorf("the clock shows %s", now)
+	}
 	clustertest.Eventually(t, "there is a Job", func() bool { return len(must(batch.Jobs("default").List(t.Context(), metav1.ListOptions{})).Items) > 0 })
 }
 
@@ -93,6 +98,13 @@ func TestThePresetsRunOnlyWhatTheySay(t *testing.T) {
 			Name: "orphan", OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "gone", UID: "gone"}},
 		}}, create))
 		must(clients.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "doomed"}}, create))
+		must(clients.CoreV1().PersistentVolumeClaims("doomed").Create(ctx, &corev1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Name: "data"},
+			Spec: corev1.PersistentVolumeClaimSpec{
+				AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+				Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+			},
+		}, create))
 		if err := clients.CoreV1().Namespaces().Delete(ctx, "doomed", metav1.DeleteOptions{}); err != nil {
 			t.Fatal(err)
 		}
