@@ -12,7 +12,6 @@ import (
 	"golang.org/x/text/transform"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
-	kjson "sigs.k8s.io/json"
 )
 
 // The limits of a request body.
@@ -49,7 +48,7 @@ func Decode(format Format, body []byte, into runtime.Object) (oddities []error, 
 	if err != nil {
 		return nil, err
 	}
-	more, err := kjson.UnmarshalStrict(text, into)
+	more, err := DecodeJSON(text, into)
 	return append(oddities, more...), err
 }
 

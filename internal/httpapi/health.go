@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/pprof"
 	"slices"
 	"strings"
 	"time"
@@ -33,6 +34,9 @@ func (s *Server) routeHealth() {
 			s.paths.Handle("GET /"+name+"/"+check.Name, s.report(name, []Check{check}))
 		}
 	}
+	s.paths.HandleFunc("GET /debug/pprof/", pprof.Index)
+	s.paths.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	s.paths.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	serveVersion := func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		encoder := json.NewEncoder(w)

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -59,6 +60,14 @@ func (e *Endpoint) cached(ctx context.Context, key store.Key) (state, error) {
 		return state{}, err
 	}
 	return state{key, entry, item.Object.(Object)}, nil
+}
+
+// jsonOf returns the JSON of a live object, which the cache usually has. It must not be changed.
+func (e *Endpoint) jsonOf(live Object) ([]byte, error) {
+	if entry, _ := e.stored.Get(store.KeyOf(live)); entry != nil && entry.Object == live {
+		return entry.JSON, nil
+	}
+	return json.Marshal(live)
 }
 
 // save replaces the state that an attempt found with obj, or with nothing if obj is nil.

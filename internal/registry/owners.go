@@ -19,6 +19,10 @@ import (
 
 // track records in obj's managedFields that the request's manager owns what differs from live.
 func (e *Endpoint) track(req *Request, obj, live Object) Object {
+	if entries, ok := e.trackPlainly(req, obj, live); ok {
+		obj.SetManagedFields(entries)
+		return obj
+	}
 	manager, err := e.owners()
 	if err != nil {
 		panic(fmt.Sprintf("%s has no field manager: %v", e.Body, err))
@@ -52,10 +56,18 @@ func (e *Endpoint) ownable() fieldpath.Filter {
 			covered = append(covered, fieldpath.MakePrefixMatcherOrDie(splitPath(dotted)...))
 		}
 		return fieldpath.NewIncludeMatcherFilter(covered...)
+	case e.unownable() != nil:
+		return allBut(e.unownable()...)
+	}
+	return nil
+}
+
+func (e *Endpoint) unownable() []string {
+	switch {
 	case e.Subresource == "status":
-		return allBut(append([]string{"spec"}, e.part.Resets...)...)
+		return append([]string{"spec"}, e.part.Resets...)
 	case e.Subresource == "" && e.Kind.Status != nil:
-		return allBut("status")
+		return []string{"status"}
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package registry
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -82,7 +81,7 @@ func (e *Endpoint) patcher(kind types.PatchType, patch []byte, parsed any) (func
 		return nil, errors.New("a merge patch must be an object")
 	}
 	if kind == types.MergePatchType {
-		return func(live []byte) ([]byte, error) { return jsonpatch.MergePatch(live, patch) }, nil
+		return func(live []byte) ([]byte, error) { return codec.Merge(live, patch), nil }, nil
 	}
 	if longest := longestList(parsed); longest > maxMergedList {
 		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a list in a strategic merge patch may have %d items; this has %d", maxMergedList, longest))
@@ -114,7 +113,7 @@ func longestList(value any) (longest int) {
 }
 
 func (e *Endpoint) patched(req *Request, live Object, change func([]byte) ([]byte, error), oddities []error) (Object, error) {
-	text, err := json.Marshal(live)
+	text, err := e.jsonOf(live)
 	if err != nil {
 		return nil, err
 	}

@@ -54,6 +54,8 @@ type Endpoint struct {
 	// computed is set for a resource whose objects are made when asked for.
 	computed func() []Object
 	owners   func() (*managedfields.FieldManager, error)
+	// shortcut is nil where only owners can track a write.
+	shortcut func() *shortcut
 }
 
 // Item is an object to be served. It may be shared, and must not be changed.
@@ -119,7 +121,7 @@ func (r *Registry) addKind(k *kinds.Kind) {
 
 func (r *Registry) add(e Endpoint) {
 	e.registry = r
-	e.owners = sync.OnceValues(e.newFieldManager)
+	e.owners, e.shortcut = sync.OnceValues(e.newFieldManager), sync.OnceValue(e.newShortcut)
 	r.endpoints = append(r.endpoints, &e)
 	r.byPath[endpointPath{e.Kind.Resource(), e.Subresource}] = &e
 }

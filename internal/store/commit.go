@@ -9,6 +9,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/proa-run/proa/internal/codec"
 )
 
 const (
@@ -37,7 +39,7 @@ type Change struct {
 	Key Key
 	// Old is the state that the change was made from: nil to create.
 	Old *Entry
-	// New is the state to store: nil to delete. Commit clears its resourceVersion.
+	// New is the state to store: nil to delete. Commit takes it over, and it may become the shared copy.
 	New Object
 	// Take and Release are claims. The change is stale if another object has taken one.
 	Take, Release []string
@@ -85,7 +87,7 @@ func (c *Collection) Commit(ctx context.Context, change Change) (*Entry, error) 
 	if old := change.Old; old != nil && bytes.Equal(withVersion(stored, old.Object.GetResourceVersion()), old.JSON) {
 		return old, nil
 	}
-	p, err := c.prepare(key, stored, change.Old)
+	p, err := c.prepare(key, stored, change)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +108,8 @@ func (c *Collection) Commit(ctx context.Context, change Change) (*Entry, error) 
 }
 
 // prepare checks that the store can take a value and give it back.
-func (c *Collection) prepare(key string, stored []byte, old *Entry) (*prepared, error) {
+func (c *Collection) prepare(key string, stored []byte, change Change) (*prepared, error) {
+	old, obj := change.Old, change.New
 	if len(stored) > MaxObjectBytes {
 		return nil, ErrTooLarge
 	}
@@ -114,9 +117,11 @@ func (c *Collection) prepare(key string, stored []byte, old *Entry) (*prepared, 
 	if used+growth > quota && (old == nil || growth > deletionSlack) {
 		return nil, fmt.Errorf("%w: its objects take %d of %d MiB; delete some, or raise --store-quota", ErrFull, used>>20, quota>>20)
 	}
-	obj, err := c.decode(stored)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
+	if !codec.Settle(obj) {
+		var err error
+		if obj, err = c.decode(stored); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
+		}
 	}
 	p := &prepared{value: stored, json: stored, object: obj}
 	if c.resource.Encrypted {

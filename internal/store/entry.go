@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strconv"
 
-	kjson "sigs.k8s.io/json"
+	"github.com/proa-run/proa/internal/codec"
 )
 
 // Entry is one state of one object. It is shared, and never changes.
@@ -24,10 +24,8 @@ type Entry struct {
 // decode returns the object that stored JSON holds.
 func (c *Collection) decode(stored []byte) (Object, error) {
 	obj := c.resource.New()
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(stored, obj); err != nil {
-		return nil, err
-	}
-	return obj, nil
+	_, err := codec.DecodeJSON(stored, obj)
+	return obj, err
 }
 
 // newEntry makes an entry of stored JSON and the object that it decodes to, which it takes over.
