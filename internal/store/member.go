@@ -5,11 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
-	"math"
 	"os"
-	"strings"
-	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -18,10 +14,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/storage/datadir"
-	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3/raftpb"
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 )
 
 // Raft keeps this many writes in its log and in memory, however large they are.
@@ -59,13 +52,7 @@ func startMember(ctx context.Context, config Config) (m *member, err error) {
 	if err := checkDatabase(datadir.ToBackendFileName(config.Dir)); err != nil {
 		return nil, err
 	}
-	settings, replays := memberConfig(config), wal.Exist(datadir.ToWALDir(config.Dir))
-	if replays {
-		// etcd may forget replayed writes before raft has noted them as applied, and raft panics if
-		// an election starts just then. So nothing is forgotten until the member leads.
-		settings.SnapshotCatchUpEntries = math.MaxUint64
-	}
-	etcd, err := embed.StartEtcd(settings)
+	etcd, err := embed.StartEtcd(memberConfig(config))
 	if err != nil {
 		return nil, err
 	}
@@ -76,9 +63,6 @@ func startMember(ctx context.Context, config Config) (m *member, err error) {
 	if err != nil {
 		m.stop()
 		return nil, err
-	}
-	if replays {
-		atomic.StoreUint64(&etcd.Server.Cfg.SnapshotCatchUpEntries, rememberedWrites)
 	}
 	return m, nil
 }
@@ -145,23 +129,4 @@ func (m *member) disarm(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// etcdLogger passes etcd's errors on, and keeps it from exiting the process without a word.
-func etcdLogger(log *slog.Logger) *zap.Logger {
-	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " "})
-	core := zapcore.NewCore(encoder, zapcore.AddSync(logWriter{log}), zapcore.ErrorLevel)
-	return zap.New(core, zap.WithFatalHook(zapcore.WriteThenPanic))
-}
-
-type logWriter struct{ log *slog.Logger }
-
-func (w logWriter) Write(line []byte) (int, error) {
-	text, level := strings.TrimSpace(string(line)), slog.LevelError
-	if strings.Contains(text, "missing term information") {
-		// A new member tries to note its version before its first commit, and tries again later.
-		level = slog.LevelDebug
-	}
-	w.log.Log(context.Background(), level, "etcd reports an error", "error", text)
-	return len(line), nil
 }

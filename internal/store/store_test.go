@@ -295,7 +295,7 @@ func TestDamagedFilesAreNamedAndLeftAlone(t *testing.T) {
 	}
 }
 
-func TestARestartReplaysALongLogAndThenForgetsIt(t *testing.T) {
+func TestARestartReplaysMoreWritesThanRaftRemembers(t *testing.T) {
 	config := testConfig(t)
 	s := open(t, config)
 	for i := range 3 * rememberedWrites {
@@ -304,8 +304,8 @@ func TestARestartReplaysALongLogAndThenForgetsIt(t *testing.T) {
 	for range 5 {
 		s.Close()
 		s = open(t, config)
-		if held, kept := s.Collection("configmaps").Len(), s.member.etcd.Server.Cfg.SnapshotCatchUpEntries; held != 3*rememberedWrites || kept != rememberedWrites {
-			t.Fatalf("the store holds %d objects, and raft keeps %d writes", held, kept)
+		if held := s.Collection("configmaps").Len(); held != 3*rememberedWrites {
+			t.Fatalf("the store holds %d objects", held)
 		}
 	}
 }

@@ -1,0 +1,48 @@
+package store
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+)
+
+// etcdLogger passes etcd's errors on, and keeps it from exiting the process without a word.
+func etcdLogger(log *slog.Logger) *zap.Logger {
+	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " "})
+	core := zapcore.NewCore(encoder, zapcore.AddSync(logWriter{log}), zapcore.ErrorLevel)
+	return zap.New(core, zap.WithFatalHook(zapcore.WriteThenPanic), zap.WithPanicHook(panicUnlessHarmless{}))
+}
+
+// harmless recognises what etcd reports as a fault although a sole member has none.
+func harmless(message string) bool {
+	// A new member tries to note its version before its first commit, and tries again later.
+	if strings.Contains(message, "missing term information") {
+		return true
+	}
+	// Before an election raft looks for changes of membership among the writes that it has not
+	// noted as applied. After a replay, etcd may have applied and forgotten them a moment earlier.
+	// Raft then goes on as if there were none, which is true of a sole member.
+	return strings.Contains(message, "error scanning unapplied entries") && strings.Contains(message, "due to compaction")
+}
+
+type panicUnlessHarmless struct{}
+
+func (panicUnlessHarmless) OnWrite(entry *zapcore.CheckedEntry, _ []zapcore.Field) {
+	if !harmless(entry.Message) {
+		panic(entry.Message)
+	}
+}
+
+type logWriter struct{ log *slog.Logger }
+
+func (w logWriter) Write(line []byte) (int, error) {
+	text, level := strings.TrimSpace(string(line)), slog.LevelError
+	if harmless(text) {
+		level = slog.LevelDebug
+	}
+	w.log.Log(context.Background(), level, "etcd reports an error", "error", text)
+	return len(line), nil
+}
