@@ -24,7 +24,7 @@ type load struct {
 	run      func(context.Context, *cluster, options) ([]figure, error)
 }
 
-var loads = []load{startLoad, podsLoad, selectiveLoad}
+var loads = []load{startLoad, podsLoad, selectiveLoad, deploymentsLoad}
 
 type options struct {
 	runs  int

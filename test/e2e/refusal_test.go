@@ -77,7 +77,7 @@ func TestARangeOfTheHostsIsRefused(t *testing.T) {
 	c.up() // a range that was refused is not remembered
 }
 
-func TestAnInvalidObjectNamesItsFieldsAndIsNotStored(t *testing.T) {
+func TestKubectlShowsEachInvalidFieldAndNothingIsStored(t *testing.T) {
 	c := newCluster(t).up()
 	broken := strings.NewReplacer("replicas: 3", "replicas: -1", "containerPort: 8080", "containerPort: 80800").Replace(readFile(t, webManifest))
 	apply := start(t, c.kubectlCommand("apply", "-f", writeFile(t, filepath.Join(c.home, "broken.yaml"), broken)))
