@@ -21,6 +21,8 @@ const (
 	MaxDepth = 1000
 	// MaxObjects counts objects and lists. Two bytes of input can decode to a struct of hundreds.
 	MaxObjects = 100_000
+	// MaxMembers bounds the keys of one map, since tracking their owners costs the square of their number.
+	MaxMembers = 20_000
 )
 
 // Format is the media type of a body.
@@ -35,6 +37,7 @@ const (
 
 var (
 	errTooDeep = apierrors.NewBadRequest(fmt.Sprintf("the body is nested more than %d levels deep", MaxDepth))
+	errTooWide = apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a map in the body has more than %d keys", MaxMembers))
 	errTooMany = apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the body has more than %d objects and lists", MaxObjects))
 )
 
@@ -80,6 +83,7 @@ func withoutBOM(text []byte) ([]byte, error) {
 // checkJSON enforces the limits. It leaves syntax to the decoder.
 func checkJSON(text []byte) error {
 	depth, objects := 0, 0
+	var members [MaxDepth + 1]int32
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '"':
@@ -89,11 +93,16 @@ func checkJSON(text []byte) error {
 				}
 			}
 		case '}', ']':
-			depth--
+			depth = max(depth-1, 0)
+		case ':':
+			if members[depth]++; members[depth] > MaxMembers {
+				return errTooWide
+			}
 		case '{', '[':
 			if depth++; depth > MaxDepth {
 				return errTooDeep
 			}
+			members[depth] = 0
 			objects++
 		case 'n':
 			// In a list, null decodes to an empty struct too.

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -34,14 +35,23 @@ func decodeProtobuf(body []byte, into runtime.Object) error {
 	if err := envelope.Unmarshal(wrapped); err != nil {
 		return err
 	}
-	if countMessages(envelope.Raw, 0) > MaxObjects {
+	messages := countMessages(envelope.Raw, 0)
+	if messages > MaxObjects {
 		return errTooMany
 	}
 	if err := message.Unmarshal(envelope.Raw); err != nil {
 		return err
 	}
 	into.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(envelope.APIVersion, envelope.Kind))
-	return nil
+	if messages <= MaxMembers {
+		return nil
+	}
+	// The wire does not tell a map from a list either.
+	text, err := json.Marshal(into)
+	if err != nil {
+		return err
+	}
+	return checkJSON(text)
 }
 
 // countMessages returns how many messages data may hold. The wire does not tell a message from a

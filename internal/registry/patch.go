@@ -1,10 +1,12 @@
 package registry
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -83,10 +85,19 @@ func (e *Endpoint) patcher(kind types.PatchType, patch []byte, parsed any) (func
 	if kind == types.MergePatchType {
 		return func(live []byte) ([]byte, error) { return codec.Merge(live, patch), nil }, nil
 	}
-	if longest := longestList(parsed); longest > maxMergedList {
-		return nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("a list in a strategic merge patch may have %d items; this has %d", maxMergedList, longest))
+	if err := checkMerged(longestList(parsed)); err != nil {
+		return nil, err
 	}
 	return func(live []byte) (patched []byte, err error) {
+		if bytes.Count(live, []byte(",")) >= maxMergedList {
+			var stored any
+			if err := kjson.UnmarshalCaseSensitivePreserveInts(live, &stored); err != nil {
+				return nil, err
+			}
+			if err := checkMerged(longestMet(parsed, stored)); err != nil {
+				return nil, err
+			}
+		}
 		// The library panics on some patches of the wrong shape.
 		defer func() {
 			if cause := recover(); cause != nil {
@@ -95,6 +106,32 @@ func (e *Endpoint) patcher(kind types.PatchType, patch []byte, parsed any) (func
 		}()
 		return strategicpatch.StrategicMergePatch(live, patch, e.New())
 	}, nil
+}
+
+func checkMerged(longest int) error {
+	if longest <= maxMergedList {
+		return nil
+	}
+	return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf(
+		"a strategic merge patch can merge lists of %d items, and this one meets %d; use a merge patch or a JSON patch", maxMergedList, longest))
+}
+
+// longestMet returns the length of the longest stored list that a patch could be merged with.
+func longestMet(patch, stored any) (longest int) {
+	switch patch := patch.(type) {
+	case []any:
+		return longestList(stored)
+	case map[string]any:
+		fields, _ := stored.(map[string]any)
+		for key, value := range patch {
+			if strings.HasPrefix(key, "$") {
+				// A directive such as $setElementOrder/finalizers.
+				_, key, _ = strings.Cut(key, "/")
+			}
+			longest = max(longest, longestMet(value, fields[key]))
+		}
+	}
+	return longest
 }
 
 func longestList(value any) (longest int) {

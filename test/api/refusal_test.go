@@ -11,6 +11,7 @@ import (
 
 	"github.com/proa-run/proa/internal/cluster"
 	"github.com/proa-run/proa/internal/cluster/clustertest"
+	"github.com/proa-run/proa/internal/codec"
 )
 
 func TestAsUpstreamEveryErrorIsAStatusWithAReason(t *testing.T) {
@@ -80,6 +81,24 @@ func TestRequestsPastALimitAreRefused(t *testing.T) {
 	if len(crowd.text) > 1<<20 {
 		t.Errorf("the refusal has %d bytes", len(crowd.text))
 	}
+}
+
+func TestWideMapsAndLongListsAreRefusedInEveryForm(t *testing.T) {
+	s := start(t)
+	wide, long := configMap("wide", ""), configMap("long", "")
+	for i := range codec.MaxMembers + 1 {
+		wide.Data[fmt.Sprint(i)] = ""
+	}
+	s.do("POST", "~/configmaps", wide).is(413)
+	s.do("POST", "~/configmaps", string(must(codec.EncodeProtobuf(wide))), "Content-Type", string(codec.Protobuf)).is(413)
+	for i := range 2001 {
+		long.Finalizers = append(long.Finalizers, fmt.Sprint("example.com/", i))
+	}
+	s.do("POST", "~/configmaps", long).is(201)
+	const strategic = "application/strategic-merge-patch+json"
+	s.do("PATCH", "~/configmaps/long", `{"metadata":{"finalizers":["a/b"]}}`, "Content-Type", strategic).is(413)
+	s.do("PATCH", "~/configmaps/long", `{"metadata":{"labels":{"a":"b"}}}`, "Content-Type", strategic).is(200)
+	s.do("PATCH", "~/configmaps/long", `{"metadata":{"finalizers":null}}`).is(200)
 }
 
 func TestAtTheQuotaCreatesAreRefusedAndDeletesWork(t *testing.T) {
