@@ -5,6 +5,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -15,7 +16,7 @@ import (
 func AnswerReviews(r *registry.Registry) {
 	who, may := authenticationv1.SchemeGroupVersion, authorizationv1.SchemeGroupVersion
 	answer(r, who.WithResource("selfsubjectreviews"), func(user registry.User, review *authenticationv1.SelfSubjectReview) {
-		review.Status.UserInfo = user
+		review.CreationTimestamp, review.Status.UserInfo = metav1.Now(), user
 	})
 	answer(r, who.WithResource("tokenreviews"), func(_ registry.User, review *authenticationv1.TokenReview) {
 		review.Status = authenticationv1.TokenReviewStatus{Error: "this server accepts no tokens"}
@@ -32,6 +33,7 @@ func AnswerReviews(r *registry.Registry) {
 	answer(r, may.WithResource("selfsubjectrulesreviews"), func(_ registry.User, review *authorizationv1.SelfSubjectRulesReview) {
 		// Only an administrator gets as far as asking.
 		all := []string{"*"}
+		review.Spec = authorizationv1.SelfSubjectRulesReviewSpec{}
 		review.Status = authorizationv1.SubjectRulesReviewStatus{
 			ResourceRules:    []authorizationv1.ResourceRule{{Verbs: all, APIGroups: all, Resources: all}},
 			NonResourceRules: []authorizationv1.NonResourceRule{{Verbs: all, NonResourceURLs: all}},

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,6 +40,9 @@ func (e *Endpoint) post(ctx context.Context, req *Request, body Object) (outcome
 		return outcome, err
 	}
 	e.defaults(body)
+	if e.Subresource == "" && strings.HasSuffix(e.Body.Kind, "Review") {
+		body = e.track(req, body, nil)
+	}
 	w := e.newWrite(req, Create, body, nil)
 	defer func() { w.end(err == nil && !req.DryRun) }()
 	if err := w.mutate(ctx); err != nil {

@@ -50,7 +50,7 @@ var chosen = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(kube
 
 var (
 	timestamps = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z`)
-	ages       = regexp.MustCompile(`\b(\d+[ydhms])+\b`)
+	ages       = regexp.MustCompile(`(^|[ (])(\d+[ydhms])+\b`) // not a part of a UID, such as -409d-
 )
 
 // acceptance reads a successful response to a case.
@@ -124,7 +124,7 @@ func tableOf(body []byte) map[string]any {
 		}
 		cells[column.Name] = table.Rows[0].Cells[i]
 		if text, ok := cells[column.Name].(string); ok {
-			cells[column.Name] = ages.ReplaceAllString(text, "age")
+			cells[column.Name] = ages.ReplaceAllString(text, "${1}age")
 		}
 	}
 	return map[string]any{"columns": columns, "cells": cells}
