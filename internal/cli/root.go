@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -32,7 +33,7 @@ func Main(args []string) int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServerCommand(), newKubectlCommand(), newVersionCommand())
+	root.AddCommand(newServerCommand(), newKubectlCommand(), newWhyCommand(), newWhatIfCommand(), newSchedulerCommand(), newVersionCommand())
 	root.AddCommand(nodeCommands()...)
 	root.SetArgs(args)
 	if err := root.ExecuteContext(ctx); err != nil {
@@ -43,5 +44,8 @@ func Main(args []string) int {
 
 func fail(err error) int {
 	fmt.Fprintln(os.Stderr, "proa:", err)
+	if errors.Is(err, errDoesNotFit) {
+		return 2
+	}
 	return 1
 }

@@ -30,6 +30,7 @@ func addServerFlags(cmd *cobra.Command) *serverFlags {
 	flags.TextVar(&c.ServiceCIDR, "service-cidr", netip.Prefix{}, "the `range` of Services' addresses, fixed at the first start (default 10.96.0.0/16)")
 	flags.TextVar(&c.PodCIDR, "pod-cidr", netip.Prefix{}, "the `range` of pods' addresses, fixed at the first start (default 10.244.0.0/16)")
 	flags.StringSliceVar(&c.Disable, "disable", nil, "`names` to leave out: scheduler, controllers, nodes, one controller or one admission plugin")
+	flags.StringVar(&c.SchedulerConfig, "scheduler-config", "", "a `file` with a KubeSchedulerConfiguration")
 	flags.DurationVar(&c.EventTTL, "event-ttl", eventexpiry.DefaultTTL, "how long an Event is kept after its last change")
 	flags.DurationVar(&c.Retention, "auto-compaction-retention", store.DefaultRetention, "how long past states of objects are kept")
 	flags.Var(byteSize{&c.StoreQuota}, "store-quota", "the most JSON that all objects may take (default an eighth of the memory)")

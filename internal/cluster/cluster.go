@@ -40,6 +40,7 @@ type Cluster struct {
 	bootstrap *bootstrap.Keeper
 	admin     *rest.Config
 	switches  switches
+	scheduler loop.Part
 	services  *webhook.Services
 	ready     atomic.Bool
 	// quotaLocks are shared by the admission plugin and the controller.
@@ -59,7 +60,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	}
 	c := &Cluster{config: config, metrics: loop.NewMetrics(), switches: switches{off: config.Disable, kept: config.Keep}}
 	for _, step := range []func(context.Context) error{
-		c.openDir, c.listen, c.openStore, c.buildAPI, c.startParts, c.awaitDefaultAccount, c.serve,
+		c.configureScheduler, c.openDir, c.listen, c.openStore, c.buildAPI, c.startParts, c.awaitDefaultAccount, c.serve,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, c.Stop())

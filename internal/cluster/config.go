@@ -41,6 +41,9 @@ type Config struct {
 	// Keep names parts that run although their group is disabled.
 	Keep []string
 
+	// SchedulerConfig is the path of a KubeSchedulerConfiguration.
+	SchedulerConfig string
+
 	EventTTL time.Duration
 	// Retention is how long past states of objects are kept.
 	Retention time.Duration

@@ -48,7 +48,7 @@ func (c *Cluster) startParts(context.Context) error {
 	}
 	add("event-expiry", []loop.Part{{Name: "event-expiry", Start: eventexpiry.After(c.config.EventTTL)}})
 	add(controllersGroup, slices.Concat(c.healingControllers(source), c.workloadControllers()))
-	add(schedulerGroup, c.scheduler())
+	add(schedulerGroup, []loop.Part{c.scheduler})
 	add(nodesGroup, nodes)
 	if err := c.switches.checkNames(); err != nil {
 		return err

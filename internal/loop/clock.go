@@ -137,6 +137,9 @@ type movableTicker struct{ *movableTimer }
 
 func (t movableTicker) Stop() { t.movableTimer.Stop() }
 
+// At calls f, in a goroutine of its own, when the part's clock shows t.
+func (e *Env) At(t time.Time, f func()) (stop func() bool) { return callAt(e.Clock, t, f) }
+
 // callAt calls f when a clock shows t. A movable clock is given the time itself: a duration would
 // be wrong if the clock moved just after it was worked out.
 func callAt(c clock.WithTicker, t time.Time, f func()) (stop func() bool) {

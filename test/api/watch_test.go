@@ -119,7 +119,7 @@ func TestHistoryThatIsGoneIs410(t *testing.T) {
 	s.do("POST", "~/configmaps", configMap("b", ""))
 	token := s.do("GET", "~/configmaps?limit=1", nil).get("metadata.continue")
 	s.do("POST", "~/configmaps", configMap("c", ""))
-	clustertest.Eventually(t, "the token expires", func() bool { return s.do("GET", "~/configmaps?continue="+token, nil).StatusCode == 410 })
+	clustertest.Eventually(t, "the token expires", func() bool { return s.do("GET", "~/configmaps?continue="+token, nil).StatusCode == http.StatusGone })
 	s.do("GET", "~/configmaps?resourceVersionMatch=Exact&resourceVersion="+old, nil).is(410).has("reason", "Expired")
 	s.watch("~/configmaps?watch=1&resourceVersion="+old)().has("type", "ERROR", "object.kind", "Status", "object.code", "410")
 	rest := s.do("GET", "~/configmaps?continue="+token, nil).get("metadata.continue")
@@ -212,7 +212,7 @@ func TestInformersSyncWithAndWithoutStreamingLists(t *testing.T) {
 
 func TestAWatcherThatStopsReadingCostsOnlyItsOwnStream(t *testing.T) {
 	s := start(t)
-	stalled := must(s.http.Do(s.request("GET", "~/configmaps?watch=1", nil)))
+	stalled := must(s.http.Do(s.request("GET", "~/configmaps?watch=1", nil))) //nolint:bodyclose // It cannot see through must.
 	defer stalled.Body.Close()
 	next := s.watch("~/configmaps?watch=1")
 	s.do("POST", "~/configmaps", configMap("big", strings.Repeat("x", 1000_000))).is(201)

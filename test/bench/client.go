@@ -77,11 +77,12 @@ func (c *client) timeList(ctx context.Context, path string, items, repeats int) 
 	return median(times), nil
 }
 
-// clients is how many requests a load keeps in flight.
-const clients = 64
-
-// inParallel makes n requests, and returns how many ended each second.
+// inParallel makes n requests, 64 at a time, and returns how many ended each second.
 func inParallel(ctx context.Context, n int, request func(ctx context.Context, i int) error) (float64, error) {
+	return withClients(ctx, 64, n, request)
+}
+
+func withClients(ctx context.Context, clients, n int, request func(ctx context.Context, i int) error) (float64, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64
 	began := time.Now()

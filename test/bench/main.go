@@ -21,10 +21,16 @@ import (
 type load struct {
 	name     string
 	proaOnly bool
-	run      func(context.Context, *cluster, options) ([]figure, error)
+	// bare leaves the controllers out.
+	bare bool
+	run  func(context.Context, *cluster, options) ([]figure, error)
 }
 
-var loads = []load{startLoad, podsLoad, selectiveLoad, deploymentsLoad}
+var loads = []load{
+	startLoad, podsLoad, selectiveLoad, deploymentsLoad,
+	scheduleLoad("schedule", 5000, 1000, plainPods, 5), scheduleLoad("schedule-large", 10_000, 5000, plainPods, 5), scheduleLoad("schedule-groups", 3000, 1000, groupedPods, 8),
+	scheduleLoad("shapes", 5000, 1000, plainShapes, 1), scheduleLoad("shapes-large", 10_000, 5000, plainShapes, 1), scheduleLoad("shapes-groups", 3000, 1000, groupedShapes, 1),
+}
 
 type options struct {
 	runs  int
@@ -103,10 +109,11 @@ func runOnce(ctx context.Context, l load, s system, o options) ([]figure, error)
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	c, err := s.start(ctx, dir, o)
+	c, err := s.start(ctx, dir, l.bare, o)
 	if err != nil {
 		return nil, err
 	}
 	defer c.stop()
+	c.isProa = s.name == proaSystem.name
 	return l.run(ctx, c, o)
 }

@@ -16,7 +16,7 @@ import (
 // system starts a whole control plane, without nodes, in an empty directory.
 type system struct {
 	name  string
-	start func(ctx context.Context, dir string, o options) (*cluster, error)
+	start func(ctx context.Context, dir string, bare bool, o options) (*cluster, error)
 }
 
 var (
@@ -28,6 +28,7 @@ var (
 type cluster struct {
 	*client
 	daemons []*daemon.Daemon
+	isProa  bool
 	// toReadyz and toPods are how long it took to answer /readyz, and until it would take a pod.
 	toReadyz, toPods time.Duration
 }
@@ -38,13 +39,17 @@ func (c *cluster) stop() {
 	}
 }
 
-func startProa(ctx context.Context, dir string, o options) (*cluster, error) {
+func startProa(ctx context.Context, dir string, bare bool, o options) (*cluster, error) {
 	addresses, err := daemon.FreeAddresses(1)
 	if err != nil {
 		return nil, err
 	}
 	data, began := filepath.Join(dir, "data"), time.Now()
-	server, err := daemon.Start(dir, o.proa, "server", "--data-dir", data, "--listen", addresses[0])
+	args := []string{"server", "--data-dir", data, "--listen", addresses[0]}
+	if bare {
+		args = append(args, "--disable", "controllers")
+	}
+	server, err := daemon.Start(dir, o.proa, args...)
 	if err != nil {
 		return nil, fmt.Errorf("%w; `make bench` builds it", err)
 	}
@@ -69,9 +74,9 @@ func startProa(ctx context.Context, dir string, o options) (*cluster, error) {
 	return c, nil
 }
 
-func startUpstream(ctx context.Context, dir string, o options) (*cluster, error) {
+func startUpstream(ctx context.Context, dir string, bare bool, o options) (*cluster, error) {
 	began := time.Now()
-	u, err := upstream.Start(ctx, dir, upstream.Options{ControllerManager: true, Scheduler: true, Etcd: o.etcd})
+	u, err := upstream.Start(ctx, dir, upstream.Options{ControllerManager: !bare, Scheduler: true, Etcd: o.etcd})
 	if err != nil {
 		return nil, err
 	}

@@ -148,9 +148,6 @@ func (p pod) await(summary string) pod {
 	return p
 }
 
-// status is the pod's whole status as text.
-func (p pod) status() string { return string(must(yaml.Marshal(p.get().Status))(p)) }
-
 // events is a line "REASON: MESSAGE" for each Event.
 func (p pod) events() string {
 	options := metav1.ListOptions{FieldSelector: "involvedObject.name=" + p.name}
@@ -160,17 +157,6 @@ func (p pod) events() string {
 	}
 	return strings.Join(lines, "\n")
 }
-
-// logsWith returns a log, or the error that came in its place.
-func (p pod) logsWith(options corev1.PodLogOptions) string {
-	result := p.pods().GetLogs(p.name, &options).Do(p.Context())
-	if err := result.Error(); err != nil {
-		return "error: " + err.Error()
-	}
-	return string(must(result.Raw())(p))
-}
-
-func (p pod) logs() string { return p.logsWith(corev1.PodLogOptions{}) }
 
 func (u user) equal(what, got, want string) {
 	u.Helper()

@@ -22,7 +22,7 @@ const (
 	portName    = "https"
 )
 
-type endpoints = corev1.Endpoints //nolint:staticcheck // Clients still read them.
+type endpoints = corev1.Endpoints
 
 func objects(serviceCIDR netip.Prefix, server netip.AddrPort) map[slot]client.Object {
 	all := map[slot]client.Object{}
@@ -54,7 +54,7 @@ func objects(serviceCIDR netip.Prefix, server netip.AddrPort) map[slot]client.Ob
 	})
 	add(v1.WithResource("endpoints"), &endpoints{
 		ObjectMeta: named(map[string]string{discoveryv1.LabelSkipMirror: "true"}),
-		Subsets: []corev1.EndpointSubset{{ //nolint:staticcheck // As above.
+		Subsets: []corev1.EndpointSubset{{
 			Addresses: []corev1.EndpointAddress{{IP: address}},
 			Ports:     []corev1.EndpointPort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: port}},
 		}},

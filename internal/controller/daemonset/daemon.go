@@ -89,6 +89,15 @@ func (d *daemon) newPod(node string) *corev1.Pod {
 	return pod
 }
 
+// PodFor returns the pod that a DaemonSet would make for a node, or nil.
+func PodFor(ds *appsv1.DaemonSet, node *corev1.Node) *corev1.Pod {
+	d := newDaemon(ds, "new")
+	if wanted, _ := d.suits(node); !wanted {
+		return nil
+	}
+	return d.newPod(node.Name)
+}
+
 // nodeOf returns the node that a pod is bound to or meant for, or "".
 func nodeOf(pod *corev1.Pod) string {
 	affinity := pod.Spec.Affinity

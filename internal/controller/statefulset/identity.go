@@ -29,6 +29,15 @@ func newPod(set *appsv1.StatefulSet, from version, ordinal int) *corev1.Pod {
 	return withIdentity(pod, ordinal)
 }
 
+// Replica returns the pod and the claims that a set would make, counting from its first ordinal.
+func Replica(set *appsv1.StatefulSet, i int) (*corev1.Pod, []*corev1.PersistentVolumeClaim) {
+	if set.Spec.Ordinals != nil {
+		i += int(set.Spec.Ordinals.Start)
+	}
+	pod := newPod(set, version{name: "new", template: &set.Spec.Template}, i)
+	return pod, observed{set: set, claim: func(string) *corev1.PersistentVolumeClaim { return nil }}.missingClaims(pod.Name)
+}
+
 // withIdentity returns pod itself if it has the labels that single it out, or else a copy that has.
 func withIdentity(pod *corev1.Pod, ordinal int) *corev1.Pod {
 	index := strconv.Itoa(ordinal)

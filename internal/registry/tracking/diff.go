@@ -57,7 +57,7 @@ func (d *differ) compare(old, cur string, ref schema.TypeRef, ignored paths, dep
 			if named && len(below) == 0 {
 				return change{}
 			}
-			field, declared := atom.Map.FindField(name)
+			field, declared := atom.FindField(name)
 			if !declared {
 				field.Type = atom.Map.ElementType
 			}

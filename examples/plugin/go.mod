@@ -1,0 +1,3 @@
+module example.com/thrifty
+
+go 1.26.8

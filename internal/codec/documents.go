@@ -1,0 +1,67 @@
+package codec
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// MaxFileBytes bounds a file of documents.
+const MaxFileBytes = 64 << 20
+
+// Documents reads a file of YAML or JSON documents as an editor saved it, and returns each as JSON.
+// It leaves out those that are empty, and refuses a key that is given twice.
+func Documents(file io.Reader) (documents [][]byte, err error) {
+	text, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
+	if err == nil && len(text) > MaxFileBytes {
+		err = fmt.Errorf("it is larger than %d MiB", MaxFileBytes>>20)
+	}
+	if err == nil {
+		text, err = withoutBOM(text)
+	}
+	if err != nil {
+		return nil, err
+	}
+	pieces, err := split(text)
+	for i, piece := range pieces {
+		if len(bytes.TrimSpace(piece)) == 0 {
+			continue
+		}
+		document, oddities, err := ToJSON(YAML, piece)
+		if err = errors.Join(append(oddities, err)...); err != nil {
+			return nil, fmt.Errorf("document %d: %w", i+1, err)
+		}
+		if string(document) != "null" {
+			documents = append(documents, document)
+		}
+	}
+	return documents, err
+}
+
+// split cuts a stream of JSON values, or else of YAML documents.
+func split(text []byte) (pieces [][]byte, err error) {
+	for values := json.NewDecoder(bytes.NewReader(text)); err == nil; {
+		var value json.RawMessage
+		if err = values.Decode(&value); err == nil {
+			pieces = append(pieces, value)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return pieces, nil
+	}
+	pieces = nil
+	for reader := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))); ; {
+		piece, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return pieces, nil
+		} else if err != nil {
+			return nil, err
+		}
+		pieces = append(pieces, piece)
+	}
+}

@@ -1,0 +1,113 @@
+package explain
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/codec"
+	"github.com/proa-run/proa/internal/kinds"
+	"github.com/proa-run/proa/internal/kinds/builtin"
+)
+
+// builtIn is asked only for names, defaults and validation, so it needs no ranges.
+var builtIn = sync.OnceValue(func() []*kinds.Kind { return builtin.Kinds(builtin.Ranges{}) })
+
+func kindOf(obj schema.ObjectKind) *kinds.Kind {
+	if i := slices.IndexFunc(builtIn(), func(k *kinds.Kind) bool { return k.GroupVersionKind() == obj.GroupVersionKind() }); i >= 0 {
+		return builtIn()[i]
+	}
+	return nil
+}
+
+// readPath reads a file, a folder's manifests, or "-" for standard input.
+func (s *Snapshot) readPath(path string) (objects []client.Object, err error) {
+	entries, err := os.ReadDir(path)
+	if err != nil || path == "-" {
+		return s.readFile(path)
+	}
+	for _, entry := range entries {
+		if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(entry.Name())) {
+			more, err := s.readFile(filepath.Join(path, entry.Name()))
+			if err != nil {
+				return nil, err
+			}
+			objects = append(objects, more...)
+		}
+	}
+	return objects, nil
+}
+
+func (s *Snapshot) readFile(path string) (objects []client.Object, err error) {
+	file := os.Stdin
+	if path != "-" {
+		if file, err = os.Open(path); err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+	}
+	documents, err := codec.Documents(file)
+	for i := 0; err == nil && i < len(documents); i++ {
+		if objects, err = s.decode(documents[i], objects); err != nil {
+			err = fmt.Errorf("object %d: %w", i+1, err)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return objects, nil
+}
+
+// decode appends a document's object, or a List's, as the API would store it.
+func (s *Snapshot) decode(document []byte, objects []client.Object) (_ []client.Object, err error) {
+	var head struct {
+		metav1.TypeMeta
+		Items []json.RawMessage
+	}
+	if json.Unmarshal(document, &head) != nil || head.Kind == "" || head.APIVersion == "" {
+		return nil, errors.New("it is no object with an apiVersion and a kind")
+	}
+	if strings.HasSuffix(head.Kind, "List") {
+		for i := 0; err == nil && i < len(head.Items); i++ {
+			objects, err = s.decode(head.Items[i], objects)
+		}
+		return objects, err
+	}
+	kind := kindOf(&head.TypeMeta)
+	if kind == nil {
+		s.gap(fmt.Sprintf("the %s (%s) in your files, and any pods that come of it", head.Kind, head.APIVersion))
+		return objects, nil
+	}
+	obj := kind.New()
+	oddities, err := codec.Decode(codec.JSON, document, obj)
+	if err = errors.Join(append(oddities, err)...); err != nil {
+		return nil, err
+	}
+	if kind.Namespaced {
+		obj.SetNamespace(cmp.Or(obj.GetNamespace(), s.namespace))
+	}
+	if obj.GetName() == "" && obj.GetGenerateName() == "" && kind.Kind != "Node" {
+		return nil, fmt.Errorf("the %s has no name", kind.Kind)
+	}
+	obj.SetUID(uuid.NewUUID())
+	obj.SetName(cmp.Or(obj.GetName(), obj.GetGenerateName()+string(obj.GetUID()[:5])))
+	if kind.Default(obj); workloadOf(obj) != nil {
+		checked := obj.DeepCopyObject().(client.Object)
+		kind.Prepare(checked, nil)
+		if wrong := kind.Validate(checked, nil); len(wrong) > 0 {
+			return nil, fmt.Errorf("%s %q is invalid: %w", kind.Kind, obj.GetName(), wrong.ToAggregate())
+		}
+	}
+	return append(objects, obj), nil
+}

@@ -1,0 +1,57 @@
+package profile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	kjson "sigs.k8s.io/json"
+
+	"github.com/proa-run/proa/internal/codec"
+)
+
+// File is upstream's KubeSchedulerConfiguration.
+type File = configv1.KubeSchedulerConfiguration
+
+const fileKind = "KubeSchedulerConfiguration"
+
+// Read reads a file of YAML or JSON. The empty path stands for the defaults.
+func Read(path string) (*File, error) {
+	if path == "" {
+		return &File{}, nil
+	}
+	opened, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = opened.Close() }()
+	documents, err := codec.Documents(opened)
+	if err == nil && len(documents) != 1 {
+		err = fmt.Errorf("it must hold one %s, and has %d documents", fileKind, len(documents))
+	}
+	file := &File{}
+	if err == nil {
+		err = decodeStrictly(documents[0], file)
+	}
+	if version := configv1.SchemeGroupVersion.String(); (err == nil || file.Kind != "") && (file.APIVersion != version || file.Kind != fileKind) {
+		err = fmt.Errorf("apiVersion and kind must be %s and %s, not %q and %q", version, fileKind, file.APIVersion, file.Kind)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return file, nil
+}
+
+// decodeStrictly refuses unknown fields, which are mostly misspelt ones.
+func decodeStrictly(text []byte, into any) error {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil
+	}
+	oddities, err := kjson.UnmarshalStrict(text, into)
+	if err != nil {
+		return err
+	}
+	return errors.Join(oddities...)
+}

@@ -1,0 +1,90 @@
+package scheduling
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/loop"
+)
+
+const (
+	reporters  = 16
+	maxMessage = 1024
+)
+
+// verdict is what a pod that was not placed is told.
+type verdict struct {
+	uid                        types.UID
+	reason, message, nominated string
+}
+
+// reporter writes each pod's latest verdict to its status and as an Event, if it is news.
+type reporter struct {
+	env    *loop.Env
+	work   *loop.Loop[client.Key]
+	latest sync.Map
+}
+
+func newReporter(ctx context.Context, env *loop.Env) *reporter {
+	r := &reporter{env: env}
+	r.work = loop.New(ctx, env, r.write)
+	r.work.Start(ctx, reporters)
+	return r
+}
+
+func (r *reporter) report(pod *corev1.Pod, v verdict) {
+	if v.uid = pod.UID; len(v.message) > maxMessage {
+		v.message = v.message[:maxMessage-3] + "..."
+	}
+	v.message = strings.ToValidUTF8(v.message, "")
+	r.latest.Store(client.KeyOf(pod), v)
+	r.work.Add(client.KeyOf(pod))
+}
+
+func (r *reporter) write(ctx context.Context, key client.Key) error {
+	stored, ok := r.latest.Load(key)
+	if !ok {
+		return nil
+	}
+	v, pods := stored.(verdict), client.For[*corev1.Pod](r.env.Client)
+	if pod, ok := pods.Get(key); ok && pod.UID == v.uid && pod.Spec.NodeName == "" {
+		pod = pod.DeepCopy()
+		news := setCondition(pod, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: v.reason, Message: v.message}, r.env.Clock.Now())
+		if news || pod.Status.NominatedNodeName != v.nominated {
+			pod.Status.NominatedNodeName = v.nominated
+			if _, err := pods.UpdateStatus(ctx, pod); err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+		if news {
+			r.env.Record(ctx, pod, loop.Event{Warning: true, Reason: "FailedScheduling", Message: v.message})
+		}
+	}
+	r.latest.CompareAndDelete(key, v)
+	return nil
+}
+
+// setCondition reports whether the pod's condition said something else before.
+func setCondition(pod *corev1.Pod, next corev1.PodCondition, now time.Time) (changed bool) {
+	next.LastTransitionTime, next.ObservedGeneration = metav1.NewTime(now), pod.Generation
+	i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == next.Type })
+	if i < 0 {
+		pod.Status.Conditions = append(pod.Status.Conditions, next)
+		return true
+	}
+	was := pod.Status.Conditions[i]
+	if was.Status == next.Status {
+		next.LastTransitionTime = was.LastTransitionTime
+	}
+	pod.Status.Conditions[i] = next
+	return was.Status != next.Status || was.Reason != next.Reason || was.Message != next.Message
+}
