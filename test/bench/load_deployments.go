@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -50,29 +49,6 @@ var deploymentsLoad = load{name: "deployments", run: func(ctx context.Context, c
 
 // errFinished stops the heartbeats.
 var errFinished = errors.New("the load has finished")
-
-// awaitBound returns once n pods have a node. It counts a watch's lines, and decodes none.
-func (c *client) awaitBound(ctx context.Context, n int) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.host+podsPath+"?watch=true&resourceVersion=0&fieldSelector=spec.nodeName!%3D", nil)
-	if err != nil {
-		return err
-	}
-	response, err := c.http.Do(request)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	bound := 0
-	for lines := bufio.NewScanner(response.Body); bound < n; {
-		if !lines.Scan() {
-			return errors.Join(fmt.Errorf("the watch (%s) ended with %d of %d pods bound", response.Status, bound, n), lines.Err())
-		}
-		if bytes.HasPrefix(lines.Bytes(), []byte(`{"type":"ADDED"`)) {
-			bound++
-		}
-	}
-	return nil
-}
 
 const (
 	workerFormat = `{"metadata":{"name":"worker-%d","labels":{"kubernetes.io/hostname":"worker-%[1]d"}},
