@@ -24,6 +24,7 @@ func Main(args []string) int {
 	// The first signal asks for a clean stop; a second one gets its usual effect.
 	context.AfterFunc(ctx, stop)
 
+	keepHeadroom()
 	root := &cobra.Command{
 		Use:           "proa",
 		Short:         "Kubernetes in one program",

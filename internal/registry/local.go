@@ -22,7 +22,7 @@ type local struct {
 // Client returns a local client that writes as manager, and only while fence, if any, holds.
 func (r *Registry) Client(manager string, fence *store.Fence) client.Interface {
 	user := User{Username: "system:proa:" + manager, Groups: []string{"system:masters", "system:authenticated"}}
-	return &local{r, Request{User: user, Manager: manager, fence: fence}}
+	return &local{r, Request{User: user, Manager: manager, local: true, fence: fence}}
 }
 
 func (c *local) Resources() []client.ResourceInfo {

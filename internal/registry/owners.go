@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,6 +20,10 @@ import (
 
 // track records in obj's managedFields that the request's manager owns what differs from live.
 func (e *Endpoint) track(req *Request, obj, live Object) Object {
+	// Owners would be a third of an Event, and nobody applies to those of proa's own parts.
+	if _, event := obj.(*corev1.Event); event && req.local && live == nil {
+		return obj
+	}
 	if entries, ok := e.trackPlainly(req, obj, live); ok {
 		obj.SetManagedFields(entries)
 		return obj

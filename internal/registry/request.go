@@ -29,6 +29,8 @@ type Request struct {
 	// Warnings collects what the caller should be told. It may have repeats.
 	Warnings []string
 
+	// local marks a request of one of this program's parts.
+	local bool
 	fence *store.Fence
 }
 

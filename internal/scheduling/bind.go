@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-run/proa/internal/client"
-	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/scheduling/engine"
 	"github.com/proa-run/proa/internal/scheduling/model"
 	"github.com/proa-run/proa/internal/scheduling/profile"
@@ -60,10 +59,7 @@ func (s *scheduler) reserve(w *waiter, a *engine.Attempt, n *model.Node, began t
 		s.inbox.post(func() { end(err) })
 		if pod := b.attempt.Pod; err == nil {
 			s.metrics.scheduled(b.profile.Name, began, since, attempts)
-			_ = s.write(s.ctx, func(ctx context.Context) error {
-				s.env.Record(ctx, pod, loop.Event{Reason: "Scheduled", Message: "Successfully assigned " + pod.Namespace + "/" + pod.Name + " to " + b.node + note})
-				return nil
-			})
+			s.reporter.announce(s.ctx, pod, "Successfully assigned "+pod.Namespace+"/"+pod.Name+" to "+b.node+note)
 		}
 	})
 }

@@ -19,6 +19,9 @@ import (
 const (
 	reporters  = 16
 	maxMessage = 1024
+	// Few Scheduled Events are written at once, so that in a burst the bindings go first. Past the
+	// backlog they no longer yield, and none is dropped.
+	announcers, announcementBacklog = 8, 8192
 )
 
 // verdict is what a pod that was not placed is told.
@@ -32,13 +35,36 @@ type reporter struct {
 	env    *loop.Env
 	work   *loop.Loop[client.Key]
 	latest sync.Map
+	// announcements are the Scheduled Events that wait.
+	announcements chan func()
 }
 
 func newReporter(ctx context.Context, env *loop.Env) *reporter {
-	r := &reporter{env: env}
+	r := &reporter{env: env, announcements: make(chan func(), announcementBacklog)}
 	r.work = loop.New(ctx, env, r.write)
 	r.work.Start(ctx, reporters)
+	for range announcers {
+		env.Go(func() {
+			for {
+				select {
+				case record := <-r.announcements:
+					record()
+				case <-ctx.Done():
+					return
+				}
+			}
+		})
+	}
 	return r
+}
+
+func (r *reporter) announce(ctx context.Context, pod *corev1.Pod, message string) {
+	record := func() { r.env.Record(ctx, pod, loop.Event{Reason: "Scheduled", Message: message}) }
+	select {
+	case r.announcements <- record:
+	default:
+		record()
+	}
 }
 
 func (r *reporter) report(pod *corev1.Pod, v verdict) {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/proa-run/proa/internal/scheduling/engine"
 	"github.com/proa-run/proa/internal/scheduling/model"
@@ -80,6 +81,7 @@ func scheduleLoad(name string, pods, nodes int, kind podKind, target float64) lo
 		if err := c.awaitEvents(ctx, pods); err != nil {
 			return nil, err
 		}
+		figures = append(figures, figure{name: "The same, to the last Event stored: " + title, value: float64(pods) / time.Since(began).Seconds(), unit: "/s"})
 		rate, err := decide(ctx, pods, nodes, kind)
 		return append(figures, figure{name: "Decide alone, without storage: " + title, value: rate, unit: "/s"}), err
 	}}
@@ -99,15 +101,19 @@ func (c *client) addZonedNodes(ctx context.Context, n int) error {
 	return err
 }
 
-// awaitEvents fails unless every pod's Event is stored within a second of the last binding.
+// awaitEvents returns once every pod's Event is stored.
 func (c *client) awaitEvents(ctx context.Context, n int) error {
-	time.Sleep(time.Second)
-	var events bytes.Buffer
-	err := c.send(ctx, http.MethodGet, "/api/v1/namespaces/default/events", nil, &events)
-	if stored := bytes.Count(events.Bytes(), []byte(`"reason":"Scheduled"`)); err == nil && stored != n {
-		err = fmt.Errorf("%d pods have %d Scheduled Events", n, stored)
+	for {
+		var answer bytes.Buffer
+		var page corev1.EventList
+		if err := c.send(ctx, http.MethodGet, "/api/v1/namespaces/default/events?limit=1", nil, &answer); err != nil {
+			return err
+		}
+		if err := json.Unmarshal(answer.Bytes(), &page); err != nil || int64(len(page.Items))+ptr.Deref(page.RemainingItemCount, 0) >= int64(n) {
+			return err
+		}
+		time.Sleep(20 * time.Millisecond)
 	}
-	return err
 }
 
 // decide returns how many of the pods the engine places in a second, in this process.

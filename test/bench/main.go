@@ -33,11 +33,12 @@ var loads = []load{
 }
 
 type options struct {
-	runs  int
-	scale float64
-	idle  time.Duration
-	proa  string
-	etcd  string
+	runs     int
+	scale    float64
+	idle     time.Duration
+	proa     string
+	etcd     string
+	onlyProa bool
 }
 
 // scaled applies -scale to a number of objects or requests.
@@ -55,6 +56,7 @@ func main() {
 	flag.DurationVar(&o.idle, "idle", 15*time.Second, "how long a cluster rests before its memory is read")
 	flag.StringVar(&o.proa, "proa", "bin/proa", "the program to measure")
 	flag.StringVar(&o.etcd, "etcd", "", "the etcd program for upstream, in place of conda-forge's")
+	flag.BoolVar(&o.onlyProa, "only-proa", false, "leave upstream out, as when profiling")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -87,7 +89,7 @@ func run(ctx context.Context, names []string, o options) error {
 		// The systems take turns, so that a change in the machine's pace meets both.
 		for i := range o.runs {
 			for _, s := range []system{proaSystem, upstreamSystem} {
-				if l.proaOnly && s.name != proaSystem.name {
+				if (l.proaOnly || o.onlyProa) && s.name != proaSystem.name {
 					continue
 				}
 				fmt.Fprintf(os.Stderr, "%s on %s, run %d of %d\n", l.name, s.name, i+1, o.runs)
