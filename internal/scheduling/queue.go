@@ -43,6 +43,7 @@ type waiter struct {
 	state   state
 	// position is the waiter's index in its line.
 	position int
+	// arrival is the version at which the pod was first seen. It orders the pods of one second.
 	arrival  uint64
 	since    time.Time
 	attempts int
@@ -64,9 +65,8 @@ type queue struct {
 	lines    map[state]*line
 	sleepers [model.Kinds]map[*waiter]struct{}
 	// hinted holds, among others, every active waiter that has hints.
-	hinted   map[*waiter]struct{}
-	arrivals uint64
-	depth    [states]prometheus.Gauge
+	hinted map[*waiter]struct{}
+	depth  [states]prometheus.Gauge
 }
 
 func (q *queue) init(order func(a, b *waiter) bool, depth *prometheus.GaugeVec) {
@@ -136,7 +136,6 @@ func (s *scheduler) order() func(a, b *waiter) bool {
 				s.env.Log.Warn("two pods keep the order of their arrival", "error", err)
 			}
 		}
-		// After a restart, pods arrive in no particular order.
 		return cmp.Or(order, a.object.CreationTimestamp.Compare(b.object.CreationTimestamp.Time), cmp.Compare(a.arrival, b.arrival)) < 0
 	}
 }

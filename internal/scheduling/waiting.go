@@ -3,6 +3,7 @@ package scheduling
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,8 +34,8 @@ func (s *scheduler) follow(obj *corev1.Pod) {
 	case p == nil || obj.Spec.NodeName != "" || obj.DeletionTimestamp != nil || model.Finished(obj):
 		s.dismiss(key)
 	case w == nil:
-		s.arrivals++
-		w = &waiter{object: obj, profile: p, arrival: s.arrivals, since: time.Now()}
+		arrival, _ := strconv.ParseUint(obj.ResourceVersion, 10, 64)
+		w = &waiter{object: obj, profile: p, arrival: arrival, since: time.Now()}
 		s.waiters[key] = w
 		s.renew(w, active)
 		if node := obj.Status.NominatedNodeName; node != "" {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -83,17 +82,25 @@ func TestAPluginThatPanicsFailsOnlyItsAttempt(t *testing.T) {
 }
 
 // gang holds pods until three have room.
-type gang struct{ sync.WaitGroup }
+type gang struct {
+	members atomic.Int32
+	whole   chan struct{}
+}
 
-func (g *gang) Permit(context.Context, *framework.Attempt, string) error {
-	g.Done()
-	g.Wait()
-	return nil
+func (g *gang) Permit(ctx context.Context, _ *framework.Attempt, _ string) error {
+	if g.members.Add(1) == 3 {
+		close(g.whole)
+	}
+	select {
+	case <-g.whole:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func TestPermitHoldsRoomWhileOtherPodsAreScheduled(t *testing.T) {
-	s, g := start(t, "", node("a", "3"), pod("member-1", "1", ours), pod("member-2", "1", ours), pod("outsider", "2", ours)), &gang{}
-	g.Add(3)
+	s, g := start(t, "", node("a", "3"), pod("member-1", "1", ours), pod("member-2", "1", ours), pod("outsider", "2", ours)), &gang{whole: make(chan struct{})}
 	s.beside(plugin(g))
 	s.waits("outsider", "Insufficient cpu")
 	if s.pod("member-1").Spec.NodeName != "" {
