@@ -89,7 +89,7 @@ func (storeMetrics) Describe(chan<- *prometheus.Desc) {}
 func (m storeMetrics) Collect(out chan<- prometheus.Metric) {
 	objects := prometheus.NewDesc("apiserver_storage_objects", "Stored objects.", []string{"resource"}, nil)
 	for _, r := range m.c.Client("metrics").Resources() {
-		count := m.c.store.Collection(r.Resource.Resource).Len()
+		count := m.c.registry.Len(r.Resource)
 		out <- prometheus.MustNewConstMetric(objects, prometheus.GaugeValue, float64(count), r.Resource.GroupResource().String())
 	}
 	size := prometheus.NewDesc("apiserver_storage_size_bytes", "The size of etcd's file.", nil, prometheus.Labels{"storage_cluster_id": "etcd-0"})

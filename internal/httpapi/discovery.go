@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	discoveryv2 "k8s.io/api/apidiscovery/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,10 +30,28 @@ type discovery struct {
 	// groups begin with the core group, and each one's versions with the preferred.
 	groups    []metav1.APIGroup
 	resources map[schema.GroupVersion][]metav1.APIResource
+	// generation is the registry's.
+	generation int64
+}
+
+// discovered returns a discovery that has every kind that the registry had before the call.
+func (s *Server) discovered() *discovery {
+	generation := s.Registry.Generation()
+	s.mu.RLock()
+	current := s.discovery
+	s.mu.RUnlock()
+	if d := current(); d.generation >= generation {
+		return d
+	}
+	current = sync.OnceValue(s.discover)
+	s.mu.Lock()
+	s.discovery = current
+	s.mu.Unlock()
+	return current()
 }
 
 func (s *Server) discover() *discovery {
-	d := &discovery{resources: map[schema.GroupVersion][]metav1.APIResource{}}
+	d := &discovery{generation: s.Registry.Generation(), resources: map[schema.GroupVersion][]metav1.APIResource{}}
 	for _, e := range s.Registry.Endpoints() {
 		d.resources[e.Kind.GroupVersion] = append(d.resources[e.Kind.GroupVersion], describe(e))
 	}

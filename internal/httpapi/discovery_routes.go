@@ -21,11 +21,8 @@ const aggregatedKind = "APIGroupDiscoveryList"
 func (s *Server) routeDiscovery() {
 	route := func(path string, document func(*discovery, *call) runtime.Object) {
 		handler := func(w http.ResponseWriter, r *http.Request) {
-			s.mu.RLock()
-			current := s.discovery
-			s.mu.RUnlock()
 			c := newCall(w, r)
-			if err := c.sendDiscovery(document(current(), c)); err != nil {
+			if err := c.sendDiscovery(document(s.discovered(), c)); err != nil {
 				c.fail(err)
 			}
 		}

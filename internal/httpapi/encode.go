@@ -67,7 +67,7 @@ func (c *call) writeJSON(out io.Writer, text []byte, margin string) {
 
 // answerList sends a list an item at a time, so that its memory does not grow with its bytes.
 func (c *call) answerList(list registry.List) error {
-	kind := c.endpoint.Body.GroupVersion().WithKind(c.endpoint.Body.Kind + "List")
+	kind := c.endpoint.Body.GroupVersion().WithKind(c.endpoint.Kind.ListKind())
 	switch c.accepted.as {
 	case asTable:
 		table, err := c.table(list)

@@ -65,7 +65,7 @@ func (c *call) canGive(form accepted) bool {
 	case form.format != codec.JSON && form.format != codec.Protobuf && form.format != codec.YAML:
 		return false
 	case form.as == "":
-		return true
+		return form.format != codec.Protobuf || !c.custom()
 	case c.endpoint == nil, form.version != "meta.k8s.io/v1" && form.version != "meta.k8s.io/v1beta1":
 		return false
 	case form.as == asTable:
@@ -73,6 +73,9 @@ func (c *call) canGive(form accepted) bool {
 	}
 	return form.as == asMetadata || form.as == asMetadataList
 }
+
+// custom reports whether the call is about a kind that has no Go type, and so no protobuf form.
+func (c *call) custom() bool { return c.endpoint != nil && c.endpoint.Custom() != nil }
 
 // wantsPretty reports whether a person is likely to read the answer.
 func (c *call) wantsPretty() bool {
@@ -94,8 +97,10 @@ func (c *call) bodyFormat() (codec.Format, error) {
 	if c.r.Header.Get("Content-Type") == "" {
 		return codec.JSON, nil
 	}
-	switch format := codec.Format(c.contentType()); format {
-	case codec.JSON, codec.YAML, codec.Protobuf:
+	switch format := codec.Format(c.contentType()); {
+	case format == codec.Protobuf && c.custom() && c.r.Method != http.MethodDelete:
+		return "", c.unsupported(string(codec.JSON), string(codec.YAML))
+	case format == codec.JSON, format == codec.YAML, format == codec.Protobuf:
 		return format, nil
 	}
 	return "", c.unsupported(string(codec.JSON), string(codec.YAML), string(codec.Protobuf))

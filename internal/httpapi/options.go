@@ -42,6 +42,9 @@ func invalidOptions(kind string, wrong field.ErrorList) error {
 // registryRequest returns the call as the registry sees it.
 func (c *call) registryRequest() *registry.Request {
 	c.request.User, c.request.Key = c.User, store.Key{Namespace: c.Namespace, Name: c.Name}
+	if e := c.endpoint; e != nil && e.Kind.Custom != nil && e.Kind.Custom.Deprecation != "" {
+		c.request.Warnings = append(c.request.Warnings, e.Kind.Custom.Deprecation)
+	}
 	return &c.request
 }
 

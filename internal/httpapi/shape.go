@@ -49,7 +49,7 @@ func (c *call) table(list registry.List) (*metav1.Table, error) {
 	}
 	for _, column := range columns {
 		definition := metav1.TableColumnDefinition{Name: column.Name, Type: cmp.Or(column.Type, "string"), Format: column.Format, Description: column.Description}
-		if column.Wide {
+		if definition.Priority = column.Priority; column.Wide {
 			definition.Priority = 1
 		}
 		table.ColumnDefinitions = append(table.ColumnDefinitions, definition)

@@ -24,6 +24,9 @@ var patchTypes = []string{
 	string(types.JSONPatchType), string(types.MergePatchType), string(types.StrategicMergePatchType), string(types.ApplyYAMLPatchType),
 }
 
+// A strategic merge patch needs a Go type.
+var customPatchTypes = []string{string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType)}
+
 func (c *call) get(ctx context.Context) error {
 	item, err := c.endpoint.Get(ctx, c.registryRequest(), c.query.Get("resourceVersion"))
 	return c.answer(registry.Outcome{Item: item}, err)
@@ -81,8 +84,12 @@ func (c *call) submit(ctx context.Context, req *registry.Request, verb func(cont
 }
 
 func (c *call) patch(ctx context.Context) error {
-	if !slices.Contains(patchTypes, c.contentType()) {
-		return c.unsupported(patchTypes...)
+	supported := patchTypes
+	if c.endpoint.Kind.Custom != nil {
+		supported = customPatchTypes
+	}
+	if !slices.Contains(supported, c.contentType()) {
+		return c.unsupported(supported...)
 	}
 	kind := types.PatchType(c.contentType())
 	var options metav1.PatchOptions

@@ -79,13 +79,16 @@ func (c *call) relay(ctx context.Context, watcher *registry.Watcher, out stream,
 	}
 	var frame []byte
 	for over, first := false, true; !over && out.flush() == nil; {
-		read := progress
+		read, retired := progress, false
 		select {
 		case <-ctx.Done():
 			return
 		case <-watcher.Ready():
 			read = next
 		case <-marks:
+		case <-watcher.Retired():
+			// The events that led up to it, such as the deletion of every object, are still due.
+			read, retired = next, true
 		case <-end.C:
 			over = true
 		}
@@ -93,6 +96,7 @@ func (c *call) relay(ctx context.Context, watcher *registry.Watcher, out stream,
 		if err != nil {
 			events, over = []registry.Event{{Type: watch.Error, Item: registry.Item{Object: statusOf(err)}}}, true
 		}
+		over = over || retired && len(events) == 0
 		for _, event := range events {
 			if frame, err = c.appendEvent(frame[:0], event, first); err != nil || out.send(frame) != nil {
 				return
@@ -153,6 +157,7 @@ func (c *call) chunked(deadline time.Time) stream {
 		contentType += ";stream=watch"
 	}
 	c.w.Header().Set("Content-Type", contentType)
+	c.addWarnings()
 	c.w.WriteHeader(http.StatusOK)
 	_ = s.control.SetWriteDeadline(deadline)
 	return s

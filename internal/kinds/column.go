@@ -16,7 +16,9 @@ type Column[T Object] struct {
 	Description string
 	// Wide columns show only with `-o wide`.
 	Wide bool
-	Cell func(obj T, now time.Time) any
+	// Priority, if not zero, is sent in place of the 0 or 1 that Wide stands for.
+	Priority int32
+	Cell     func(obj T, now time.Time) any
 }
 
 // Text returns a column of strings.

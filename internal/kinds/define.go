@@ -68,7 +68,7 @@ func Define[T Object](names Names, r Rules[T]) *Kind {
 	}
 	for _, c := range r.Columns {
 		k.Columns = append(k.Columns, Column[Object]{
-			Name: c.Name, Type: c.Type, Format: c.Format, Description: c.Description, Wide: c.Wide,
+			Name: c.Name, Type: c.Type, Format: c.Format, Description: c.Description, Wide: c.Wide, Priority: c.Priority,
 			Cell: func(obj Object, now time.Time) any { return c.Cell(as[T](obj), now) },
 		})
 	}

@@ -27,6 +27,8 @@ type Kind struct {
 	New func() Object
 	// View is set if the kind has no storage of its own, but shows another kind's objects.
 	View *View
+	// Custom is set for a version of a custom resource.
+	Custom *Custom
 }
 
 // Names is how the API addresses a kind.
@@ -164,6 +166,11 @@ type View struct {
 	Of         schema.GroupVersionResource
 	ToStored   func(ctx context.Context, objects []Object) ([]Object, error)
 	FromStored func(ctx context.Context, objects []Object) ([]Object, error)
+	// Show, if set, is FromStored for the cache's entries. They never change, so it may remember its
+	// results, or return an entry as it is. It may also have a warning for the reader.
+	Show func(ctx context.Context, entries []*store.Entry) (shown []*store.Entry, warning string, err error)
+	// NewStored is set if Of is the kind itself, and the cache holds its objects as another type.
+	NewStored func() Object
 }
 
 // Verbs returns the verbs that the kind serves, as discovery lists them.

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -73,19 +74,21 @@ func (e *Endpoint) jsonOf(live Object) ([]byte, error) {
 // save replaces the state that an attempt found with obj, or with nothing if obj is nil.
 func (e *Endpoint) save(ctx context.Context, w *Write, found state, obj Object) (Outcome, error) {
 	outcome := Outcome{Item: Item{Object: obj}, Created: found.entry == nil, Deleted: obj == nil}
+	var stored, shown Object
+	if obj != nil {
+		var err error
+		if stored, shown, err = e.stage(ctx, obj); err != nil {
+			return Outcome{}, err
+		}
+	}
 	if w.DryRun {
+		outcome.Object = cmp.Or(shown, obj)
 		return outcome, nil
 	}
-	change := store.Change{Key: found.key, Old: found.entry, Guards: w.guards, Fence: w.fence}
+	change := store.Change{Key: found.key, Old: found.entry, New: stored, Guards: w.guards, Fence: w.fence}
 	if e.Kind.Claims != nil {
 		had, has := e.claims(found.object), e.claims(obj)
 		change.Take, change.Release = has.Difference(had).UnsortedList(), had.Difference(has).UnsortedList()
-	}
-	var err error
-	if obj != nil {
-		if change.New, err = e.registry.toStored(ctx, e.Kind, obj); err != nil {
-			return Outcome{}, err
-		}
 	}
 	entry, err := e.stored.Commit(ctx, change)
 	if err != nil {
@@ -93,7 +96,7 @@ func (e *Endpoint) save(ctx context.Context, w *Write, found state, obj Object) 
 	}
 	outcome.committed = entry != found.entry
 	if entry != nil {
-		outcome.Item, err = e.show(ctx, entry)
+		outcome.Item, err = e.showStaged(ctx, entry, shown)
 	}
 	return outcome, err
 }

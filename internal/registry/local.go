@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -27,17 +28,18 @@ func (r *Registry) Client(manager string, fence *store.Fence) client.Interface {
 
 func (c *local) Resources() []client.ResourceInfo {
 	var stored []client.ResourceInfo
-	for _, k := range c.registry.kinds {
-		if k.View == nil && !k.Question {
+	for _, k := range c.registry.allKinds() {
+		if k.Stores() {
 			stored = append(stored, client.ResourceInfo{Resource: k.Resource(), Kind: k.Kind, Namespaced: k.Namespaced})
 		}
 	}
 	return stored
 }
 
-// collection returns the cache of a resource in its stored version, or nil.
+// collection returns the cache of a resource, or nil. Custom objects are in whichever version they
+// were stored in, so any version finds them.
 func (c *local) collection(r client.Resource) *store.Collection {
-	if e := c.registry.Endpoint(r, ""); e != nil && e.Kind.View == nil {
+	if e := c.registry.endpoint(r, ""); e != nil && (e.Kind.Stores() || e.Kind.Custom != nil) {
 		return e.stored
 	}
 	return nil
@@ -80,9 +82,20 @@ func (c *local) List(r client.Resource, q client.Query) []Object {
 	return objects
 }
 
+// endpoint falls back on another version of a custom resource, since not all need have a scale.
+func (c *local) endpoint(r client.Resource, subresource string) *Endpoint {
+	e := c.registry.endpoint(r, subresource)
+	if whole := c.registry.endpoint(r, ""); e == nil && whole != nil && subresource == scaleSubresource {
+		for _, k := range c.registry.Versions(whole.Kind) {
+			e = cmp.Or(e, c.registry.endpoint(k.Resource(), subresource))
+		}
+	}
+	return e
+}
+
 // call makes one request to an endpoint.
 func (c *local) call(r client.Resource, subresource string, key client.Key, do func(*Endpoint, *Request) (Outcome, error)) (Object, error) {
-	e := c.registry.Endpoint(r, subresource)
+	e := c.endpoint(r, subresource)
 	if e == nil {
 		return nil, apierrors.NewMethodNotSupported(r.GroupResource(), subresource)
 	}
@@ -122,6 +135,14 @@ func (c *local) Create(ctx context.Context, r client.Resource, obj Object) (Obje
 
 func (c *local) Update(ctx context.Context, r client.Resource, subresource string, obj Object) (Object, error) {
 	return c.call(r, subresource, client.KeyOf(obj), func(e *Endpoint, req *Request) (Outcome, error) {
+		if e.Kind.View != nil && e.Kind.View.Show != nil && subresource != scaleSubresource {
+			// obj may come from the cache, which holds it in its stored form.
+			shown, err := fromStored(ctx, e.Kind, []Object{obj})
+			if err != nil {
+				return Outcome{}, apiError(err)
+			}
+			obj = shown[0]
+		}
 		return e.Update(ctx, req, copyOf(obj))
 	})
 }

@@ -49,7 +49,14 @@ func (e *Endpoint) newFieldManager() (*managedfields.FieldManager, error) {
 		filters = map[fieldpath.APIVersion]fieldpath.Filter{fieldpath.APIVersion(e.Body.GroupVersion().String()): filter}
 	}
 	s := endpointScheme{e}
-	return managedfields.NewDefaultFieldManager(schemas.TypeConverter(), s, s, s, e.Body, e.Body.GroupVersion(), e.Subresource, filters)
+	return managedfields.NewDefaultFieldManager(e.types(), s, s, s, e.Body, e.Body.GroupVersion(), e.Subresource, filters)
+}
+
+func (e *Endpoint) types() managedfields.TypeConverter {
+	if custom := e.Custom(); custom != nil {
+		return custom.Types
+	}
+	return schemas.TypeConverter()
 }
 
 // ownable leaves out the fields that a write to the endpoint cannot change, so nobody comes to own them.
@@ -132,7 +139,7 @@ func (s endpointScheme) New(kind schema.GroupVersionKind) (runtime.Object, error
 	var obj Object
 	if kind == s.e.Body {
 		obj = s.e.New()
-	} else if k := s.e.registry.byKind[kind]; k != nil {
+	} else if k := s.e.registry.kind(kind); k != nil {
 		obj = k.New()
 	} else {
 		return nil, runtime.NewNotRegisteredErrForKind("proa", kind)
@@ -157,19 +164,11 @@ func (s endpointScheme) ConvertToVersion(in runtime.Object, version runtime.Grou
 		return in, nil
 	}
 	r := s.e.registry
-	source, target := r.byKind[from], r.byKind[to]
+	source, target := r.kind(from), r.kind(to)
 	if source == nil || target == nil {
 		return nil, runtime.NewNotRegisteredErrForKind("proa", to)
 	}
-	stored, err := r.toStored(context.Background(), source, in.(Object))
-	if err != nil {
-		return nil, err
-	}
-	shown, err := fromStored(context.Background(), target, []Object{stored})
-	if err != nil {
-		return nil, err
-	}
-	return shown[0], nil
+	return r.Convert(context.Background(), in.(Object), source, target)
 }
 
 func (endpointScheme) Convert(in, _, _ any) error {

@@ -6,7 +6,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/proa-run/proa/internal/kinds/schemas"
 	"github.com/proa-run/proa/internal/registry/tracking"
 )
 
@@ -22,7 +21,7 @@ func (e *Endpoint) newShortcut() *shortcut {
 		return nil
 	}
 	empty := e.orEmpty(nil)
-	typed, err := schemas.TypeConverter().ObjectToTyped(empty)
+	typed, err := e.types().ObjectToTyped(empty)
 	if err != nil {
 		return nil
 	}

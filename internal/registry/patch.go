@@ -158,7 +158,7 @@ func (e *Endpoint) patched(req *Request, live Object, change func([]byte) ([]byt
 		return nil, badPatch(err)
 	}
 	obj := e.New()
-	unknown, err := codec.Decode(codec.JSON, text, obj)
+	unknown, err := e.decode(codec.JSON, text, obj)
 	if err == nil {
 		err = req.tolerate(append(unknown, oddities...))
 	}

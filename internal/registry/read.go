@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -44,11 +45,14 @@ func (e *Endpoint) Get(ctx context.Context, req *Request, resourceVersion string
 	if entry == nil {
 		return Item{}, apierrors.NewNotFound(e.groupResource(), req.Name)
 	}
-	item, err := e.show(ctx, entry)
-	if err == nil && e.Subresource == scaleSubresource {
-		item = Item{Object: e.scaleOf(item.Object.(Object))}
+	items, err := e.showAll(ctx, req, []*store.Entry{entry})
+	if err != nil {
+		return Item{}, apiError(err)
 	}
-	return item, apiError(err)
+	if e.Subresource == scaleSubresource {
+		return Item{Object: e.scaleOf(items[0].Object.(Object))}, nil
+	}
+	return items[0], nil
 }
 
 // catchUp returns once the cache is as new as a resourceVersion asks, and returns it as a number.
@@ -81,7 +85,7 @@ func parseRevision(resourceVersion string) (int64, error) {
 
 // List returns a page of the objects that options select. All pages of a list show one revision.
 func (e *Endpoint) List(ctx context.Context, req *Request, options ListOptions) (List, error) {
-	query, err := e.query(ctx, req, options)
+	query, shownFields, err := e.query(req, options)
 	if err != nil {
 		return List{}, err
 	}
@@ -92,22 +96,27 @@ func (e *Endpoint) List(ctx context.Context, req *Request, options ListOptions) 
 	if err != nil {
 		return List{}, err
 	}
-	page, err := e.stored.List(query, span)
+	var page store.Page
+	var items []Item
+	if shownFields != nil {
+		page, items, err = e.listShown(ctx, req, query, span, shownFields)
+	} else if page, err = e.stored.List(query, span); err == nil && page.Damage == nil {
+		items, err = e.showAll(ctx, req, page.Entries)
+	}
 	if errors.Is(err, store.ErrExpired) {
 		return List{}, expiredList(span)
 	}
-	if page.Damage != nil {
-		return List{}, apiError(page.Damage)
+	if err := cmp.Or(err, page.Damage); err != nil {
+		return List{}, apiError(err)
 	}
-	list := List{ListMeta: metav1.ListMeta{ResourceVersion: strconv.FormatInt(page.Revision, 10)}}
+	list := List{Items: items, ListMeta: metav1.ListMeta{ResourceVersion: strconv.FormatInt(page.Revision, 10)}}
 	if page.Next != "" {
 		list.Continue = continuation{page.Revision, page.Next}.String()
 		if span.Count {
 			list.RemainingItemCount = &page.Remaining
 		}
 	}
-	list.Items, err = e.showAll(ctx, page.Entries)
-	return list, apiError(err)
+	return list, nil
 }
 
 // span works out which revision a list is to show, and from where.
@@ -167,11 +176,12 @@ func parseContinuation(token string) (c continuation, err error) {
 	return c, nil
 }
 
-// query turns a request's selectors into the store's.
-func (e *Endpoint) query(ctx context.Context, req *Request, options ListOptions) (store.Query, error) {
-	query := store.Query{Namespace: req.Namespace, Labels: options.LabelSelector, Fields: options.FieldSelector}
+// query turns a request's selectors into the store's. The store knows only the stored form's
+// fields, so a selector of a view's own fields is returned apart.
+func (e *Endpoint) query(req *Request, options ListOptions) (query store.Query, shownFields fields.Selector, err error) {
+	query = store.Query{Namespace: req.Namespace, Labels: options.LabelSelector, Fields: options.FieldSelector}
 	if query.Fields == nil {
-		return query, nil
+		return query, nil, nil
 	}
 	ownFields := false
 	for _, r := range query.Fields.Requirements() {
@@ -179,18 +189,13 @@ func (e *Endpoint) query(ctx context.Context, req *Request, options ListOptions)
 			continue
 		}
 		if ownFields = true; e.Kind.Fields[r.Field] == nil {
-			return query, apierrors.NewBadRequest(fmt.Sprintf("field label not supported: %s", r.Field))
+			return query, nil, apierrors.NewBadRequest(fmt.Sprintf("field label not supported: %s", r.Field))
 		}
 	}
 	if ownFields && e.Kind.View != nil {
-		// The store knows only the stored form's fields.
-		query.Fields = nil
-		query.Filter = func(stored Object) bool {
-			shown, err := fromStored(ctx, e.Kind, []Object{stored})
-			return err == nil && options.FieldSelector.Matches(e.fieldsOf(shown[0]))
-		}
+		query.Fields, shownFields = nil, query.Fields
 	}
-	return query, nil
+	return query, shownFields, nil
 }
 
 func (e *Endpoint) fieldsOf(obj Object) fields.Set {

@@ -21,13 +21,17 @@ type Object = store.Object
 
 // Registry serves a set of kinds from a store.
 type Registry struct {
-	store     *store.Store
-	clock     clock.PassiveClock
+	store   *store.Store
+	clock   clock.PassiveClock
+	plugins []Plugin
+	custom  custom
+
+	// The rest is about the built-in kinds.
 	kinds     []*kinds.Kind
 	endpoints []*Endpoint
 	byPath    map[endpointPath]*Endpoint
 	byKind    map[schema.GroupVersionKind]*kinds.Kind
-	plugins   []Plugin
+	builtIn   map[schema.GroupResource]bool
 }
 
 type endpointPath struct {
@@ -53,7 +57,9 @@ type Endpoint struct {
 	action Action
 	// computed is set for a resource whose objects are made when asked for.
 	computed func() []Object
-	owners   func() (*managedfields.FieldManager, error)
+	// retired is closed when the definition of a custom kind changes or goes.
+	retired chan struct{}
+	owners  func() (*managedfields.FieldManager, error)
 	// shortcut is nil where only owners can track a write.
 	shortcut func() *shortcut
 }
@@ -69,12 +75,17 @@ type Item struct {
 func Stored(served []*kinds.Kind) []store.Resource {
 	var resources []store.Resource
 	for _, k := range served {
-		if k.View == nil && !k.Question {
-			resources = append(resources, store.Resource{
-				Name: k.Plural, Namespaced: k.Namespaced, New: k.New, Fields: k.Fields,
-				Encrypted: k.Resource().GroupResource() == schema.GroupResource{Resource: "secrets"},
-			})
+		if !k.Stores() {
+			continue
 		}
+		resource := store.Resource{
+			Name: k.Plural, Namespaced: k.Namespaced, New: k.New, Fields: k.Fields,
+			Encrypted: k.Resource().GroupResource() == schema.GroupResource{Resource: "secrets"},
+		}
+		if k.View != nil {
+			resource.New, resource.Fields = k.View.NewStored, nil
+		}
+		resources = append(resources, resource)
 	}
 	return resources
 }
@@ -85,21 +96,26 @@ func New(s *store.Store, served []*kinds.Kind, clock clock.PassiveClock) *Regist
 	r := &Registry{
 		store: s, clock: clock, kinds: served,
 		byPath: map[endpointPath]*Endpoint{}, byKind: map[schema.GroupVersionKind]*kinds.Kind{},
+		builtIn: map[schema.GroupResource]bool{},
 	}
+	r.custom.current.Store(&catalog{})
 	for _, k := range served {
-		r.addKind(k)
+		r.byKind[k.GroupVersionKind()], r.builtIn[k.Resource().GroupResource()] = k, true
+		for _, e := range r.endpointsOf(k) {
+			r.list(e)
+		}
 	}
 	r.addPodActions()
 	return r
 }
 
-func (r *Registry) addKind(k *kinds.Kind) {
-	r.byKind[k.GroupVersionKind()] = k
-	whole := Endpoint{Kind: k, Body: k.GroupVersionKind(), New: k.New, Verbs: k.Verbs(), stored: r.store.Collection(k.Plural)}
-	if k.View != nil {
-		whole.stored = r.store.Collection(k.View.Of.Resource)
+// endpointsOf returns the endpoint of a kind's resource, and then those of its subresources.
+func (r *Registry) endpointsOf(k *kinds.Kind) []*Endpoint {
+	whole := Endpoint{Kind: k, Body: k.GroupVersionKind(), New: k.New, Verbs: k.Verbs(), stored: r.store.Collection(collectionOf(k))}
+	if k.Custom != nil {
+		whole.retired = make(chan struct{})
 	}
-	r.add(whole)
+	endpoints := []*Endpoint{r.complete(whole)}
 	parts := slices.Clone(k.Parts)
 	if k.Status != nil {
 		parts = append(parts, *k.Status)
@@ -110,31 +126,45 @@ func (r *Registry) addKind(k *kinds.Kind) {
 		if part.UpdateOnly {
 			e.Verbs = []string{"update"}
 		}
-		r.add(e)
+		endpoints = append(endpoints, r.complete(e))
 	}
 	if k.Scale != nil {
 		e := whole
 		e.Subresource, e.Body, e.New, e.Verbs = scaleSubresource, scaleKind, newScale, []string{"get", "patch", "update"}
-		r.add(e)
+		endpoints = append(endpoints, r.complete(e))
 	}
+	return endpoints
 }
 
-func (r *Registry) add(e Endpoint) {
+func (r *Registry) complete(e Endpoint) *Endpoint {
 	e.registry = r
 	e.owners, e.shortcut = sync.OnceValues(e.newFieldManager), sync.OnceValue(e.newShortcut)
-	r.endpoints = append(r.endpoints, &e)
-	r.byPath[endpointPath{e.Kind.Resource(), e.Subresource}] = &e
+	return &e
 }
 
-// Kinds returns the kinds that the registry was made with.
-func (r *Registry) Kinds() []*kinds.Kind { return r.kinds }
+func (r *Registry) add(e Endpoint) { r.list(r.complete(e)) }
 
-// Endpoints returns every endpoint.
-func (r *Registry) Endpoints() []*Endpoint { return r.endpoints }
+func (r *Registry) list(e *Endpoint) {
+	r.endpoints = append(r.endpoints, e)
+	r.byPath[e.path()] = e
+}
 
-// Endpoint returns a resource's endpoint or a subresource's, or nil if it is not served.
-func (r *Registry) Endpoint(resource schema.GroupVersionResource, subresource string) *Endpoint {
-	return r.byPath[endpointPath{resource, subresource}]
+func (e *Endpoint) path() endpointPath { return endpointPath{e.Kind.Resource(), e.Subresource} }
+
+// Custom returns the definition of the endpoint's Body, if that is a custom kind.
+func (e *Endpoint) Custom() *kinds.Custom {
+	if e.Subresource == scaleSubresource {
+		return nil
+	}
+	return e.Kind.Custom
+}
+
+// Len returns the number of objects of a stored resource.
+func (r *Registry) Len(resource schema.GroupVersionResource) int {
+	if e := r.endpoint(resource, ""); e != nil {
+		return e.stored.Len()
+	}
+	return 0
 }
 
 // Now is the time by the clock that stamps objects.

@@ -37,7 +37,7 @@ type Request struct {
 // Decode reads a body of the endpoint's kind.
 func (e *Endpoint) Decode(req *Request, format codec.Format, body []byte) (Object, error) {
 	obj := e.New()
-	oddities, err := codec.Decode(format, body, obj)
+	oddities, err := e.decode(format, body, obj)
 	if err == nil {
 		err = req.tolerate(oddities)
 	}
@@ -48,6 +48,19 @@ func (e *Endpoint) Decode(req *Request, format codec.Format, body []byte) (Objec
 		err = apierrors.NewBadRequest(fmt.Sprintf("the body cannot be read as a %s %s: %v", e.Body.GroupVersion(), e.Body.Kind, err))
 	}
 	return obj, err
+}
+
+func (e *Endpoint) decode(format codec.Format, body []byte, into Object) (oddities []error, err error) {
+	custom := e.Custom()
+	if custom == nil {
+		return codec.Decode(format, body, into)
+	}
+	text, oddities, err := codec.ToJSON(format, body)
+	if err != nil {
+		return nil, err
+	}
+	more, err := custom.Decode(text, into)
+	return append(oddities, more...), err
 }
 
 // tolerate deals with a body's unknown and repeated fields as the request asks.

@@ -30,6 +30,14 @@ func (e *Endpoint) scaleOf(obj Object) *autoscalingv1.Scale {
 func (e *Endpoint) throughScale(req *Request, propose func(Object) (Object, error)) func(Object) (Object, error) {
 	version := e.Kind.GroupVersion
 	replicas := managedfields.ResourcePathMappings{version.String(): fieldpath.MakePathOrDie("spec", "replicas")}
+	if custom := e.Kind.Custom; custom != nil {
+		for apiVersion, names := range custom.ReplicaPaths {
+			replicas[apiVersion] = nil
+			for _, name := range names {
+				replicas[apiVersion] = append(replicas[apiVersion], fieldpath.PathElement{FieldName: &name})
+			}
+		}
+	}
 	return func(live Object) (Object, error) {
 		owners := managedfields.NewScaleHandler(live.GetManagedFields(), version, replicas)
 		liveScale := e.scaleOf(live)

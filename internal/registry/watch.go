@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 
@@ -26,6 +27,8 @@ type Event struct {
 type Watcher struct {
 	e      *Endpoint
 	cursor *store.Cursor
+	// shownFields selects by what only the converted objects have.
+	shownFields fields.Selector
 	// initial are the objects still to be announced, and endMark whether a bookmark is to follow them.
 	initial []*store.Entry
 	endMark bool
@@ -35,11 +38,11 @@ type Watcher struct {
 
 // Watch starts to follow the objects that options select.
 func (e *Endpoint) Watch(ctx context.Context, req *Request, options ListOptions) (*Watcher, error) {
-	query, err := e.query(ctx, req, options)
+	query, shownFields, err := e.query(req, options)
 	if err != nil {
 		return nil, err
 	}
-	w := &Watcher{e: e, endMark: ptr.Deref(options.SendInitialEvents, false) && options.AllowWatchBookmarks}
+	w := &Watcher{e: e, shownFields: shownFields, endMark: ptr.Deref(options.SendInitialEvents, false) && options.AllowWatchBookmarks}
 	fromNow := options.ResourceVersion == "" || options.ResourceVersion == "0"
 	withInitial := ptr.Deref(options.SendInitialEvents, fromNow)
 	if fromNow || withInitial {
@@ -78,6 +81,9 @@ func (w *Watcher) Ready() <-chan struct{} {
 	}
 	return w.cursor.Ready()
 }
+
+// Retired is closed when the kind is no longer served as it was. The client should then watch anew.
+func (w *Watcher) Retired() <-chan struct{} { return w.e.retired }
 
 // Next returns the next events, if any, without waiting. An error ends the watch.
 func (w *Watcher) Next(ctx context.Context) ([]Event, error) {
@@ -121,27 +127,45 @@ func (w *Watcher) bookmark() Event {
 	return Event{watch.Bookmark, Item{Object: obj}}
 }
 
+// events converts all that some changes need in one batch.
 func (w *Watcher) events(ctx context.Context, changes []store.Event) ([]Event, error) {
-	events, entries := make([]Event, len(changes)), make([]*store.Entry, len(changes))
-	for i, change := range changes {
-		switch {
-		case change.New == nil:
-			// A client resumes from the last revision that it saw, so that must be the deletion's.
-			last := copyOf(change.Old.Object)
-			last.SetResourceVersion(strconv.FormatInt(change.Revision, 10))
-			events[i].Type, entries[i] = watch.Deleted, &store.Entry{Object: last}
-		case change.Old == nil:
-			events[i].Type, entries[i] = watch.Added, change.New
-		default:
-			events[i].Type, entries[i] = watch.Modified, change.New
+	showsOld := func(change store.Event) bool { return change.Old != nil && (change.New == nil || w.shownFields != nil) }
+	entries := make([]*store.Entry, 0, len(changes))
+	for _, change := range changes {
+		if showsOld(change) {
+			entries = append(entries, change.Old)
+		}
+		if change.New != nil {
+			entries = append(entries, change.New)
 		}
 	}
-	items, err := w.e.showAll(ctx, entries)
+	items, err := w.e.showAll(ctx, nil, entries)
 	if err != nil {
 		return nil, apiError(err)
 	}
-	for i := range events {
-		events[i].Item = items[i]
+	events := make([]Event, 0, len(changes))
+	for _, change := range changes {
+		var old, cur Item
+		was, is := change.Old != nil, change.New != nil
+		if showsOld(change) {
+			old, items = items[0], items[1:]
+			was = w.e.selects(w.shownFields, old)
+		}
+		if is {
+			cur, items = items[0], items[1:]
+			is = w.e.selects(w.shownFields, cur)
+		}
+		switch {
+		case was && is:
+			events = append(events, Event{watch.Modified, cur})
+		case is:
+			events = append(events, Event{watch.Added, cur})
+		case was:
+			// A client resumes from the last revision that it saw, so that must be the deletion's.
+			last := copyOf(old.Object.(Object))
+			last.SetResourceVersion(strconv.FormatInt(change.Revision, 10))
+			events = append(events, Event{watch.Deleted, Item{Object: last}})
+		}
 	}
 	return events, nil
 }

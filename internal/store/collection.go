@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/btree"
 )
@@ -27,6 +28,7 @@ type Collection struct {
 	store    *Store
 	resource Resource
 	fields   map[string]func(Object) string
+	changes  atomic.Int64
 
 	mu      sync.RWMutex
 	entries *btree.BTreeG[item]
@@ -89,6 +91,9 @@ func (c *Collection) Len() int {
 	return c.entries.Len()
 }
 
+// Changes counts the changes to the collection. A list that begins later shows them all.
+func (c *Collection) Changes() int64 { return c.changes.Load() }
+
 // revision returns the revision that the collection shows. The caller holds the lock.
 func (c *Collection) revision() int64 {
 	// The store's revision moves only after a whole batch of changes.
@@ -138,6 +143,7 @@ func (c *Collection) replace(values map[string]value, revision int64) {
 
 // set changes the tree and the indexes, and tells the subscribers.
 func (c *Collection) set(path string, v value, revision int64) (event Event, changed bool) {
+	c.changes.Add(1)
 	delete(c.damaged, path)
 	if v.damage != nil {
 		c.damaged[path] = v.damage

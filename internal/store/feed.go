@@ -70,9 +70,6 @@ func (s *Store) apply(kv *mvccpb.KeyValue, deleted bool) {
 // load fills the cache with the whole store, as of one revision.
 func (s *Store) load(ctx context.Context) error {
 	values, claimed := map[*Collection]map[string]value{}, map[string]bool{}
-	for _, c := range s.collections {
-		values[c] = map[string]value{}
-	}
 	var revision int64
 	for from, more := firstKey, true; more; {
 		page, err := s.etcd.Get(ctx, from, clientv3.WithFromKey(), clientv3.WithLimit(loadPage), clientv3.WithRev(revision))
@@ -89,6 +86,9 @@ func (s *Store) load(ctx context.Context) error {
 			} else if strings.HasPrefix(key, claimPrefix) {
 				claimed[key] = true
 			} else if c, path := s.locate(key); c != nil {
+				if values[c] == nil {
+					values[c] = map[string]value{}
+				}
 				values[c][path] = c.read(key, path, kv)
 			}
 			from = key + firstKey
@@ -96,9 +96,7 @@ func (s *Store) load(ctx context.Context) error {
 		more = page.More
 	}
 	s.claims.replace(claimed)
-	for c, held := range values {
-		c.replace(held, revision)
-	}
+	s.collections.replace(values, revision)
 	s.advance(revision)
 	return nil
 }
@@ -110,7 +108,7 @@ func (s *Store) locate(key string) (*Collection, string) {
 		return nil, ""
 	}
 	name, path, _ := strings.Cut(rest, "/")
-	return s.collections[name], path
+	return s.Collection(name), path
 }
 
 // read decodes a value, unless it comes from a write of ours, which has done so already.

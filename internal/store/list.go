@@ -19,6 +19,9 @@ type Range struct {
 	Count bool
 }
 
+// After returns the Range.After of a page that follows an object.
+func After(key Key) string { return pathOf(key) }
+
 // Page is part of a list, sorted by key.
 type Page struct {
 	Entries  []*Entry

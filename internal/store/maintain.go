@@ -58,7 +58,7 @@ func (s *Store) maintain() {
 
 // forget drops the states that had been replaced by a revision.
 func (s *Store) forget(revision int64) error {
-	for _, c := range s.collections {
+	for _, c := range s.collections.list() {
 		c.mu.Lock()
 		c.history.forget(revision)
 		c.mu.Unlock()

@@ -30,6 +30,8 @@ type Config struct {
 	// Dir is etcd's directory.
 	Dir       string
 	Resources []Resource
+	// NewCustom returns an empty object of any custom resource.
+	NewCustom func() Object
 	// SecretKeys are 32 bytes each. The first encrypts; all decrypt.
 	SecretKeys [][]byte
 	// Quota bounds the JSON of all objects, in bytes. The default is an eighth of the memory.
@@ -47,7 +49,7 @@ type Store struct {
 	member      *member
 	etcd        *clientv3.Client
 	keyring     keyring
-	collections map[string]*Collection
+	collections collections
 	claims      claims
 	// prepared holds the *prepared of each write in flight, by etcd key.
 	prepared sync.Map
@@ -81,12 +83,13 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the store in %s: %w", config.Dir, err)
 	}
-	s := &Store{config: config, member: member, etcd: member.client, keyring: keyring, collections: map[string]*Collection{}}
+	s := &Store{config: config, member: member, etcd: member.client, keyring: keyring}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.crowded = make(chan struct{}, 1)
 	s.advanced.Store(new(make(chan struct{})))
+	s.collections.byName = map[string]*Collection{}
 	for _, r := range config.Resources {
-		s.collections[r.Name] = newCollection(s, r)
+		s.collections.byName[r.Name] = newCollection(s, r)
 	}
 	if err := s.load(ctx); err != nil {
 		s.Close()
@@ -105,16 +108,13 @@ func (s *Store) Close() {
 	if s.config.OnSharedChange == nil {
 		return
 	}
-	for _, c := range s.collections {
+	for _, c := range s.collections.list() {
 		all, _ := c.List(Query{}, Range{})
 		for _, e := range all.Entries {
 			c.audit(e)
 		}
 	}
 }
-
-// Collection returns the collection of one of the Config's resources.
-func (s *Store) Collection(name string) *Collection { return s.collections[name] }
 
 // Revision returns the revision that the cache has reached.
 func (s *Store) Revision() int64 { return s.revision.Load() }

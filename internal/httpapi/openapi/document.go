@@ -27,6 +27,7 @@ const v2Form = "x-kubernetes-v2-schema"
 // version is what differs between the two versions of OpenAPI.
 type version struct {
 	protobufType string
+	isV2         bool
 	// finish turns the neutral description into this version's. It may change what it is given.
 	finish func(*spec.Swagger) (any, error)
 	parse  func(json []byte) (proto.Message, error)
@@ -35,6 +36,7 @@ type version struct {
 var (
 	v2 = version{
 		protobufType: "application/com.github.proto-openapi.spec.v2.v1.0+protobuf",
+		isV2:         true,
 		finish:       finishV2,
 		parse:        func(data []byte) (proto.Message, error) { return openapiv2.ParseDocument(data) },
 	}
@@ -60,6 +62,11 @@ func newDocument(v version, described []*kinds.Kind) *document {
 	d.hash = sync.OnceValues(func() (string, error) {
 		sum, digest := sha256.New(), schemas.Digest()
 		sum.Write(digest[:])
+		for _, k := range described {
+			if k.Custom != nil {
+				sum.Write([]byte(k.Custom.Identity))
+			}
+		}
 		err := json.NewEncoder(sum).Encode(outline(described))
 		return fmt.Sprintf("%X", sum.Sum(nil)), err
 	})
@@ -82,16 +89,26 @@ func outline(described []*kinds.Kind) *spec.Swagger {
 
 func (d *document) encodeJSON() ([]byte, error) {
 	description := outline(d.kinds)
+	custom, err := customDefinitions(d.kinds, d.version.isV2)
+	if err != nil {
+		return nil, err
+	}
+	description.Definitions = custom
 	var referred []string
 	schemamutation.ReplaceReferences(func(ref *spec.Ref) *spec.Ref {
-		if target := ref.String(); target != "" {
-			referred = append(referred, path.Base(target))
+		name := path.Base(ref.String())
+		if _, isCustom := custom[name]; ref.String() != "" && !isCustom {
+			referred = append(referred, name)
 		}
 		return ref
 	}, description)
-	var err error
 	if description.Definitions, err = schemas.Definitions(referred...); err != nil {
 		return nil, err
+	}
+	for name, definition := range custom {
+		if _, builtIn := description.Definitions[name]; !builtIn {
+			description.Definitions[name] = definition
+		}
 	}
 	finished, err := d.version.finish(description)
 	if err != nil {

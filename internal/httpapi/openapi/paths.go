@@ -36,9 +36,11 @@ func pathsOf(described []*kinds.Kind) *spec.Paths {
 
 func addPaths(paths map[string]spec.PathItem, k *kinds.Kind) {
 	s := subject{gvk: k.GroupVersionKind(), group: groupTitle(k.GroupVersion), name: k.Kind}
-	// A type that has no built-in definition is described as any object.
-	if namer, ok := k.New().(interface{ OpenAPIModelName() string }); ok {
-		s.definition = namer.OpenAPIModelName()
+	// A type that has no definition is described as any object.
+	if k.Custom != nil {
+		s.custom, s.definition, s.listDefinition = true, customName(k, k.Kind), customName(k, k.ListKind())
+	} else if namer, ok := k.New().(interface{ OpenAPIModelName() string }); ok {
+		s.definition, s.listDefinition = namer.OpenAPIModelName(), namer.OpenAPIModelName()+"List"
 	}
 	add := func(path string, item spec.PathItemProps) {
 		item.Parameters = pathParameters(path)
@@ -85,8 +87,9 @@ func addPaths(paths map[string]spec.PathItem, k *kinds.Kind) {
 
 // subject is what the operations on one path take and return.
 type subject struct {
-	gvk        schema.GroupVersionKind
-	definition string
+	gvk                        schema.GroupVersionKind
+	definition, listDefinition string
+	custom                     bool
 	// group and name make up operation IDs, such as read+AppsV1+NamespacedDeploymentScale.
 	group, name string
 }
@@ -96,49 +99,55 @@ func (s subject) within(before, after string) subject {
 	return s
 }
 
-func (s subject) schema(suffix string) *spec.Schema {
-	if s.definition == "" {
+func schemaOf(definition string) *spec.Schema {
+	if definition == "" {
 		return &spec.Schema{SchemaProps: spec.SchemaProps{Type: []string{"object"}}}
 	}
-	return refer(s.definition + suffix)
+	return refer(definition)
 }
 
 func (s subject) editable() spec.PathItemProps {
-	patch := s.operation("patch", "patch", s.schema(""), body(refer(metav1.Patch{}.OpenAPIModelName())), writeParameters, forceParameter)
+	patch := s.operation("patch", "patch", schemaOf(s.definition), body(refer(metav1.Patch{}.OpenAPIModelName())), writeParameters, forceParameter)
 	patch.Consumes = []string{
 		string(types.JSONPatchType), string(types.MergePatchType), string(types.StrategicMergePatchType), string(types.ApplyYAMLPatchType),
 	}
+	if s.custom {
+		patch.Consumes = []string{string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType)}
+	}
 	return spec.PathItemProps{
-		Get:   s.operation("read", "get", s.schema("")),
-		Put:   s.operation("replace", "put", s.schema(""), body(s.schema("")), writeParameters),
+		Get:   s.operation("read", "get", schemaOf(s.definition)),
+		Put:   s.operation("replace", "put", schemaOf(s.definition), body(schemaOf(s.definition)), writeParameters),
 		Patch: patch,
 	}
 }
 
 func (s subject) list() *spec.Operation {
-	return s.operation("list", "list", s.schema("List"), selectorParameters, listParameters)
+	return s.operation("list", "list", schemaOf(s.listDefinition), selectorParameters, listParameters)
 }
 
 func (s subject) create() *spec.Operation {
-	op := s.operation("create", "post", s.schema(""), body(s.schema("")), writeParameters)
-	op.Responses.StatusCodeResponses = answer(http.StatusCreated, s.schema(""))
+	op := s.operation("create", "post", schemaOf(s.definition), body(schemaOf(s.definition)), writeParameters)
+	op.Responses.StatusCodeResponses = answer(http.StatusCreated, schemaOf(s.definition))
 	return op
 }
 
 func (s subject) delete(returnsObject bool) *spec.Operation {
 	result := refer(metav1.Status{}.OpenAPIModelName())
 	if returnsObject {
-		result = s.schema("")
+		result = schemaOf(s.definition)
 	}
 	return s.operation("delete", "delete", result, deleteBody(), deleteParameters)
 }
 
 func (s subject) deleteCollection() *spec.Operation {
-	return s.within("Collection", "").operation("delete", "deletecollection", s.schema("List"), deleteBody(), deleteParameters, selectorParameters)
+	return s.within("Collection", "").operation("delete", "deletecollection", schemaOf(s.listDefinition), deleteBody(), deleteParameters, selectorParameters)
 }
 
 func (s subject) operation(verb, action string, result *spec.Schema, parameters ...[]spec.Parameter) *spec.Operation {
 	encodings := []string{jsonType, "application/yaml", "application/vnd.kubernetes.protobuf"}
+	if s.custom {
+		encodings = encodings[:2]
+	}
 	op := &spec.Operation{OperationProps: spec.OperationProps{
 		ID:         verb + s.group + s.name,
 		Consumes:   encodings,

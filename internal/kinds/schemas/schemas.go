@@ -2,8 +2,8 @@
 // server-side apply merges them. Both are embedded compressed and unpacked when first asked for.
 //
 // The definitions, with their descriptions, are derived from the sources of k8s.io/api,
-// k8s.io/apimachinery and k8s.io/kube-aggregator: Copyright The Kubernetes Authors, under the
-// Apache License, Version 2.0.
+// k8s.io/apimachinery, k8s.io/apiextensions-apiserver and k8s.io/kube-aggregator: Copyright The
+// Kubernetes Authors, under the Apache License, Version 2.0.
 package schemas
 
 //go:generate go generate -C generate
