@@ -1,4 +1,3 @@
-// Package auth decides who makes a request, and whether they may.
 package auth
 
 import (
@@ -7,32 +6,58 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
 
 	"github.com/proa-run/proa/internal/registry"
 )
 
-// The names that upstream gives to those it knows nothing else of.
+// The headers in which a front proxy names a user.
 const (
-	Masters         = "system:masters"
-	anonymous       = "system:anonymous"
-	authenticated   = "system:authenticated"
-	unauthenticated = "system:unauthenticated"
+	UserHeader        = "X-Remote-User"
+	UIDHeader         = "X-Remote-Uid"
+	GroupHeader       = "X-Remote-Group"
+	ExtraHeaderPrefix = "X-Remote-Extra-"
 )
 
-// Authenticator knows users by their client certificates.
+const (
+	maxTokenBytes = 64 << 10
+	// socketTokenPrefix marks the WebSocket protocol in which a browser sends its token.
+	socketTokenPrefix = "base64url.bearer.authorization.k8s.io."
+)
+
+type extraValue = authenticationv1.ExtraValue
+
+// Identity is whose a token is, and for which of the wanted audiences. Without audiences, it is for the API's own.
+type Identity struct {
+	User      registry.User
+	Audiences []string
+}
+
+// TokenSource knows one sort of bearer token. For any other it returns nil and no error. No error
+// may quote the token.
+type TokenSource func(ctx context.Context, token string, audiences []string) (*Identity, error)
+
+// Authenticator knows users by their client certificates and tokens.
 type Authenticator struct {
-	// ClientCAs are the authorities whose certificates name users.
-	ClientCAs *x509.CertPool
+	// ClientCAs sign the certificates that name users, and ProxyCAs those of front proxies.
+	ClientCAs, ProxyCAs *x509.CertPool
+	// Audiences are the API's own.
+	Audiences []string
+	Tokens    []TokenSource
 }
 
 // connection remembers the check of a certificate, which costs more than most requests.
 type connection struct {
-	once sync.Once
-	user registry.User
-	err  error
+	once    sync.Once
+	user    registry.User
+	isProxy bool
+	err     error
 }
 
 type connectionKey struct{}
@@ -43,34 +68,111 @@ func WithConnection(ctx context.Context) context.Context {
 }
 
 // Authenticate returns who sent a request. With no credential that is system:anonymous; a bad
-// credential is an error.
-func (a *Authenticator) Authenticate(r *http.Request) (registry.User, error) {
-	if r.TLS == nil || len(r.TLS.PeerCertificates) == 0 {
-		if r.Header.Get("Authorization") != "" {
-			return registry.User{}, errors.New("the token is not one that this server accepts")
+// credential is an error. A certificate comes before a token.
+func (a *Authenticator) Authenticate(r *http.Request) (u registry.User, err error) {
+	if r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
+		if u, err = a.byCertificate(r); err == nil {
+			return u, nil
 		}
-		return registry.User{Username: anonymous, Groups: []string{unauthenticated}}, nil
 	}
+	token, presented := bearerToken(r)
+	switch {
+	case presented:
+		identity, err := a.Review(r.Context(), token, a.Audiences)
+		return identity.User, err
+	case err != nil:
+		return registry.User{}, err
+	}
+	return registry.User{Username: Anonymous, Groups: []string{unauthenticated}}, nil
+}
+
+func (a *Authenticator) byCertificate(r *http.Request) (registry.User, error) {
 	chain := r.TLS.PeerCertificates
 	if time.Now().After(chain[0].NotAfter) {
 		return registry.User{}, errors.New("the client certificate has expired")
 	}
 	conn := r.Context().Value(connectionKey{}).(*connection)
-	conn.once.Do(func() { conn.user, conn.err = a.verify(chain) })
-	return conn.user, conn.err
+	conn.once.Do(func() {
+		conn.user = registry.User{Username: chain[0].Subject.CommonName, Groups: withGroup(chain[0].Subject.Organization, authenticated)}
+		if err := verify(chain, a.ClientCAs); err != nil {
+			if conn.isProxy = verify(chain, a.ProxyCAs) == nil; !conn.isProxy {
+				conn.err = fmt.Errorf("the client certificate is not this cluster's: %w", err)
+			}
+		}
+	})
+	u := conn.user
+	if conn.isProxy {
+		u = userInHeaders(r.Header, UserHeader, UIDHeader, GroupHeader, ExtraHeaderPrefix)
+		u.Groups = withGroup(u.Groups, authenticated)
+	}
+	if conn.err == nil && u.Username == "" {
+		return u, errors.New("the client certificate names no user")
+	}
+	return u, conn.err
 }
 
-func (a *Authenticator) verify(chain []*x509.Certificate) (registry.User, error) {
-	options := x509.VerifyOptions{Roots: a.ClientCAs, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+func verify(chain []*x509.Certificate, roots *x509.CertPool) error {
+	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
 	for _, intermediate := range chain[1:] {
 		options.Intermediates.AddCert(intermediate)
 	}
-	if _, err := chain[0].Verify(options); err != nil {
-		return registry.User{}, fmt.Errorf("the client certificate is not this cluster's: %w", err)
+	_, err := chain[0].Verify(options)
+	return err
+}
+
+func userInHeaders(h http.Header, name, uid, group, extraPrefix string) registry.User {
+	u := registry.User{Username: h.Get(name), UID: h.Get(uid), Groups: h.Values(group)}
+	for header, values := range h {
+		if key, ok := strings.CutPrefix(header, extraPrefix); ok {
+			key = strings.ToLower(key)
+			if plain, err := url.PathUnescape(key); err == nil {
+				key = plain
+			}
+			if u.Extra == nil {
+				u.Extra = map[string]extraValue{}
+			}
+			u.Extra[key] = append(u.Extra[key], values...)
+		}
 	}
-	subject := chain[0].Subject
-	if subject.CommonName == "" {
-		return registry.User{}, errors.New("the client certificate names no user")
+	return u
+}
+
+func withGroup(groups []string, group string) []string {
+	if slices.Contains(groups, group) {
+		return groups
 	}
-	return registry.User{Username: subject.CommonName, Groups: slices.Concat(subject.Organization, []string{authenticated})}, nil
+	return append(slices.Clip(groups), group)
+}
+
+// Review returns whose a token is, if it is meant for one of some audiences.
+func (a *Authenticator) Review(ctx context.Context, token string, audiences []string) (Identity, error) {
+	if token == "" || len(token) > maxTokenBytes {
+		return Identity{}, fmt.Errorf("the credential must be a bearer token of at most %d KiB", maxTokenBytes>>10)
+	}
+	refusal := errors.New("the token is not one that this server accepts")
+	for _, source := range a.Tokens {
+		found, err := source(ctx, token, audiences)
+		if err != nil {
+			refusal = err
+		}
+		if found == nil {
+			continue
+		}
+		identity := *found
+		if identity.Audiences == nil {
+			identity.Audiences = a.Audiences
+		}
+		if identity.Audiences = Shared(identity.Audiences, audiences); len(identity.Audiences) == 0 {
+			refusal = fmt.Errorf("the token is not meant for the audiences %q", audiences)
+			continue
+		}
+		identity.User.Groups = withGroup(identity.User.Groups, authenticated)
+		return identity, nil
+	}
+	return Identity{}, refusal
+}
+
+// Shared returns the audiences that two lists both hold.
+func Shared(a, b []string) []string {
+	return slices.DeleteFunc(slices.Clone(a), func(audience string) bool { return !slices.Contains(b, audience) })
 }

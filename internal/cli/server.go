@@ -35,6 +35,7 @@ func addServerFlags(cmd *cobra.Command) *serverFlags {
 	flags.DurationVar(&c.Retention, "auto-compaction-retention", store.DefaultRetention, "how long past states of objects are kept")
 	flags.Var(byteSize{&c.StoreQuota}, "store-quota", "the most JSON that all objects may take (default an eighth of the memory)")
 	flags.DurationVar(&c.NodeGracePeriod, "node-monitor-grace-period", 40*time.Second, "how long a node may be silent before it counts as lost")
+	addSecurityFlags(flags, &c.Security)
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
 	flags.Var(f.logFormat, "log-format", "how to log")
 	return f

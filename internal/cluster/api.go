@@ -3,14 +3,13 @@ package cluster
 import (
 	"context"
 	"errors"
+	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/proa-run/proa/internal/admission"
-	"github.com/proa-run/proa/internal/auth"
 	"github.com/proa-run/proa/internal/httpapi"
 	"github.com/proa-run/proa/internal/kinds"
 	"github.com/proa-run/proa/internal/registry"
@@ -18,17 +17,18 @@ import (
 
 // buildAPI puts admission into the registry, and HTTP in front of it.
 func (c *Cluster) buildAPI(context.Context) error {
-	for _, plugin := range append(admission.Plugins(c.Client("admission")), c.healingPlugins()...) {
-		if c.switches.on(plugin.Name, "admission") {
-			c.registry.Admit(plugin)
-		}
-	}
-	auth.AnswerReviews(c.registry)
+	c.admit()
+	paths := c.guards.accounts.Discovery()
+	paths["POST "+RotationPath] = http.HandlerFunc(c.serveRotation)
 	c.registry.AddComputed(componentStatusKind(), c.componentStatuses)
 	c.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), storeMetrics{c})
 	c.api = httpapi.New(httpapi.Config{
 		Registry:      c.registry,
-		Authenticator: &auth.Authenticator{ClientCAs: c.keys.CA.Pool()},
+		Authenticator: &c.guards.Authenticator,
+		Authorizer:    c.guards.chain,
+		Audit:         c.guards.audit,
+		Seats:         c.config.Security.Seats,
+		Paths:         paths,
 		Metrics:       c.metrics.Registry,
 		Log:           c.config.Log,
 		Checks: []httpapi.Check{

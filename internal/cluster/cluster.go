@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -38,7 +39,9 @@ type Cluster struct {
 	api       *httpapi.Server
 	front     *front
 	bootstrap *bootstrap.Keeper
-	admin     *rest.Config
+	admin     atomic.Pointer[rest.Config]
+	guards    guards
+	rotating  sync.Mutex
 	switches  switches
 	scheduler loop.Part
 	services  *webhook.Services
@@ -60,7 +63,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	}
 	c := &Cluster{config: config, metrics: loop.NewMetrics(), switches: switches{off: config.Disable, kept: config.Keep}}
 	for _, step := range []func(context.Context) error{
-		c.configureScheduler, c.openDir, c.listen, c.openStore, c.buildAPI, c.startParts, c.awaitDefaultAccount, c.serve,
+		c.configureScheduler, c.readSecurity, c.openDir, c.listen, c.openStore, c.buildGuards, c.buildAPI, c.startParts, c.awaitDefaultAccount, c.serve,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, c.Stop())
@@ -75,7 +78,10 @@ func (c *Cluster) openDir(context.Context) (err error) {
 		return err
 	}
 	c.onStop(c.dir.Close)
-	c.keys, err = pki.Load(c.dir)
+	if c.keys, err = pki.Load(c.dir, c.config.Security.SecretsKeyFile); err == nil {
+		c.keys.CA.Life = cmp.Or(c.config.Security.CertificateLife, c.keys.CA.Life)
+		c.keys.FrontProxy.Life = c.keys.CA.Life
+	}
 	return err
 }
 
@@ -123,7 +129,7 @@ func (c *Cluster) Config() Config { return c.config }
 func (c *Cluster) Dir() *datadir.Dir { return c.dir }
 
 // RESTConfig returns the administrator's credentials, with no limit on the client's rate.
-func (c *Cluster) RESTConfig() *rest.Config { return rest.CopyConfig(c.admin) }
+func (c *Cluster) RESTConfig() *rest.Config { return rest.CopyConfig(c.admin.Load()) }
 
 // Client returns a local client, which writes as a field manager of the given name.
 func (c *Cluster) Client(name string) client.Interface { return c.registry.Client(name, c.fence) }
@@ -135,6 +141,18 @@ func (c *Cluster) AttachNode(name string, handler http.Handler) { c.api.AttachNo
 func (c *Cluster) ServeGroup(resources metav1.APIResourceList, handler http.Handler) error {
 	return c.api.ServeGroup(resources, handler)
 }
+
+// UserConfig returns the credentials of a user, who has no rights but those that roles give.
+func (c *Cluster) UserConfig(name string, groups ...string) (*rest.Config, error) {
+	pair, err := c.keys.CA.IssueClient(name, groups...)
+	return &rest.Config{
+		Host: "https://" + c.front.local().String(), QPS: -1,
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.keys.CA.PEM, CertData: pair.Certificate, KeyData: pair.Key},
+	}, err
+}
+
+// Patterns lists the API's routes that are not resources.
+func (c *Cluster) Patterns() []string { return c.api.Patterns() }
 
 // Services leads the server's own calls to the endpoints of Services.
 func (c *Cluster) Services() *webhook.Services { return c.services }

@@ -41,6 +41,7 @@ type Config struct {
 	// Keep names parts that run although their group is disabled.
 	Keep []string
 
+	Security Security
 	// SchedulerConfig is the path of a KubeSchedulerConfiguration.
 	SchedulerConfig string
 

@@ -12,6 +12,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -31,6 +32,8 @@ type front struct {
 	listener net.Listener
 	server   *http.Server
 	serving  sync.WaitGroup
+	// pinned is set once the `kubernetes` Service leads to an address of the cluster's own.
+	pinned atomic.Bool
 }
 
 // listen takes the port before anything slow happens, so that a taken one fails at once. Clients
@@ -113,13 +116,13 @@ func (c *Cluster) hosts() []string {
 	for _, address := range append(c.front.addresses(), c.config.ExtraIPs...) {
 		hosts = append(hosts, address.String())
 	}
-	return hosts
+	return append(hosts, c.config.Security.Hosts...)
 }
 
 // serve writes the kubeconfig, and opens the API.
 func (c *Cluster) serve(context.Context) error {
-	certificate, err := c.keys.CA.IssueServer(c.hosts()...)
-	if err != nil {
+	certificate := &renewing{hosts: c.hosts, issue: c.keys.CA.IssueServer}
+	if _, err := certificate.get(); err != nil {
 		return err
 	}
 	if err := c.writeKubeconfig(); err != nil {
@@ -132,7 +135,7 @@ func (c *Cluster) serve(context.Context) error {
 		BaseContext: func(net.Listener) context.Context { return requests },
 		ConnContext: func(ctx context.Context, _ net.Conn) context.Context { return auth.WithConnection(ctx) },
 		TLSConfig: &tls.Config{
-			Certificates: []tls.Certificate{certificate}, ClientAuth: tls.RequestClientCert, ClientCAs: c.keys.CA.Pool(),
+			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate.get() }, ClientAuth: tls.RequestClientCert,
 			MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"},
 		},
 		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams},
@@ -175,6 +178,7 @@ func (c *Cluster) ListenAlso(address netip.Addr) error {
 		}
 		c.accept(listener)
 	}
+	c.front.pinned.Store(true)
 	c.bootstrap.Advertise(also)
 	return nil
 }

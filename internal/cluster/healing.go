@@ -4,6 +4,7 @@ import (
 	charges "github.com/proa-run/proa/internal/admission/quota"
 	"github.com/proa-run/proa/internal/controller/accounts"
 	"github.com/proa-run/proa/internal/controller/autoscaler"
+	"github.com/proa-run/proa/internal/controller/certificates"
 	"github.com/proa-run/proa/internal/controller/disruption"
 	"github.com/proa-run/proa/internal/controller/endpoints"
 	"github.com/proa-run/proa/internal/controller/garbage"
@@ -12,6 +13,7 @@ import (
 	"github.com/proa-run/proa/internal/controller/noexecute"
 	"github.com/proa-run/proa/internal/controller/podgc"
 	"github.com/proa-run/proa/internal/controller/quota"
+	"github.com/proa-run/proa/internal/controller/roles"
 	"github.com/proa-run/proa/internal/controller/volumes"
 	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/node/usage"
@@ -23,6 +25,9 @@ func (c *Cluster) healingControllers(source usage.Source) []loop.Part {
 	return []loop.Part{
 		{Name: accountsPart, Start: accounts.Start},
 		{Name: "root-ca", Start: accounts.PublishRootCA(c.keys.CA.PEM)},
+		{Name: "serviceaccount-token", Start: accounts.FillTokenSecrets(c.guards.accounts.ForSecret, c.keys.CA.PEM)},
+		{Name: "clusterrole-aggregation", Start: roles.Aggregate},
+		{Name: "certificates", Start: certificates.New(c.keys.CA, c.guards.chain)},
 		{Name: "endpointslice", Start: endpoints.StartSlices},
 		{Name: "endpoints", Start: endpoints.StartLegacy},
 		{Name: "endpointslice-mirroring", Start: endpoints.StartMirroring},

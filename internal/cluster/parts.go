@@ -13,8 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/controller/apiservices"
 	"github.com/proa-run/proa/internal/controller/bootstrap"
 	"github.com/proa-run/proa/internal/controller/eventexpiry"
+	"github.com/proa-run/proa/internal/controller/roles"
 	"github.com/proa-run/proa/internal/loop"
 )
 
@@ -32,8 +34,11 @@ const accountsPart = "serviceaccount"
 const accountWait = 10 * time.Second
 
 func (c *Cluster) startParts(context.Context) error {
-	c.bootstrap = bootstrap.New(c.config.ServiceCIDR, c.front.advertised())
-	parts := []loop.Part{{Name: "bootstrap", Start: c.bootstrap.Start}}
+	c.bootstrap = bootstrap.New(c.config.ServiceCIDR, c.front.advertised(), apiservices.Trust(slices.Concat(c.keys.CA.PEM, c.guards.clientCAs), c.keys.FrontProxy.PEM))
+	parts := []loop.Part{
+		{Name: "bootstrap", Start: c.bootstrap.Start}, {Name: "default-roles", Start: roles.Restore}, {Name: "renewal", Start: c.keepCurrent},
+		{Name: "aggregator", Start: apiservices.Config{Services: c.services, Certificate: c.proxyCertificate().get, Serve: c.api.Aggregate}.Start},
+	}
 	add := func(group string, members []loop.Part) {
 		c.switches.known = append(c.switches.known, group)
 		for _, part := range members {

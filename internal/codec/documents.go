@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
@@ -41,6 +42,23 @@ func Documents(file io.Reader) (documents [][]byte, err error) {
 		}
 	}
 	return documents, err
+}
+
+// OneDocument reads a file that must hold exactly one.
+func OneDocument(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	documents, err := Documents(file)
+	if err == nil && len(documents) != 1 {
+		err = fmt.Errorf("it must hold one object, and has %d documents", len(documents))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return documents[0], nil
 }
 
 // split cuts a stream of JSON values, or else of YAML documents.

@@ -21,7 +21,8 @@ import (
 )
 
 // Format is the version of the directory's layout, and of all that is stored in it.
-const Format = 1
+// Format 2 added two keys.
+const Format = 2
 
 // What a data directory holds.
 const (
@@ -141,14 +142,27 @@ func initialise(path string, serviceCIDR, podCIDR netip.Prefix) (*Dir, error) {
 	id := make([]byte, 4)
 	_, _ = rand.Read(id)
 	d := &Dir{Path: path, Marker: Marker{Format, hex.EncodeToString(id), serviceCIDR, podCIDR}}
-	text, err := json.MarshalIndent(d.Marker, "", "  ")
-	if err != nil {
-		return nil, err
-	}
-	if err := WriteFile(d.Join(MarkerFile), append(text, '\n')); err != nil {
+	if err := d.writeMarker(); err != nil {
 		return nil, err
 	}
 	return d, SyncDir(filepath.Dir(path))
+}
+
+func (d *Dir) writeMarker() error {
+	text, err := json.MarshalIndent(d.Marker, "", "  ")
+	if err != nil {
+		return err
+	}
+	return Rewrite(d.Join(MarkerFile), append(text, '\n'))
+}
+
+// Upgrade notes that the directory now has all that the present format holds.
+func (d *Dir) Upgrade() error {
+	if d.Format == Format {
+		return nil
+	}
+	d.Format = Format
+	return d.writeMarker()
 }
 
 // takeLock takes a lock that the kernel releases when this process ends, however it ends.

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-run/proa/internal/audit"
 	"github.com/proa-run/proa/internal/auth"
 	"github.com/proa-run/proa/internal/registry"
 )
@@ -18,6 +21,10 @@ type call struct {
 	r     *http.Request
 	query url.Values
 	auth.Access
+	// actor is who sent the request, whomever it impersonates.
+	actor registry.User
+	// pathName is the name in the URL. While a call is authorized, Name may come from its selector.
+	pathName string
 	// surplus says that the path goes on after the subresource.
 	surplus bool
 	// served says that the route exists, so its names are ours and not the client's.
@@ -26,6 +33,8 @@ type call struct {
 	endpoint *registry.Endpoint
 	request  registry.Request
 	accepted accepted
+	audit    *audit.Record
+	refusal  *metav1.Status
 }
 
 // newCall reads a request's URL. It needs no knowledge of what is served, so that a refusal tells

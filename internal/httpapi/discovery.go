@@ -30,6 +30,7 @@ type discovery struct {
 	// groups begin with the core group, and each one's versions with the preferred.
 	groups    []metav1.APIGroup
 	resources map[schema.GroupVersion][]metav1.APIResource
+	stale     map[schema.GroupVersion]bool
 	// generation is the registry's.
 	generation int64
 }
@@ -51,7 +52,7 @@ func (s *Server) discovered() *discovery {
 }
 
 func (s *Server) discover() *discovery {
-	d := &discovery{generation: s.Registry.Generation(), resources: map[schema.GroupVersion][]metav1.APIResource{}}
+	d := &discovery{generation: s.Registry.Generation(), stale: map[schema.GroupVersion]bool{}, resources: map[schema.GroupVersion][]metav1.APIResource{}}
 	for _, e := range s.Registry.Endpoints() {
 		d.resources[e.Kind.GroupVersion] = append(d.resources[e.Kind.GroupVersion], describe(e))
 	}
@@ -59,8 +60,12 @@ func (s *Server) discover() *discovery {
 		d.resources[coreVersion] = append(d.resources[coreVersion], route.APIResource)
 	}
 	s.mu.RLock()
-	for gv, group := range s.groups {
-		d.resources[gv] = slices.Clone(group.resources.APIResources)
+	others := maps.Clone(s.groups)
+	maps.Copy(others, s.aggregated)
+	for gv, group := range others {
+		if d.resources[gv] == nil {
+			d.resources[gv], d.stale[gv] = append([]metav1.APIResource{}, group.resources...), group.stale
+		}
 	}
 	s.mu.RUnlock()
 
@@ -111,9 +116,11 @@ func (d *discovery) aggregated(groups []metav1.APIGroup) *discoveryv2.APIGroupDi
 		item := discoveryv2.APIGroupDiscovery{ObjectMeta: metav1.ObjectMeta{Name: group.Name}}
 		for _, listed := range group.Versions {
 			gv := schema.GroupVersion{Group: group.Name, Version: listed.Version}
-			item.Versions = append(item.Versions, discoveryv2.APIVersionDiscovery{
-				Version: gv.Version, Resources: nest(d.resources[gv]), Freshness: discoveryv2.DiscoveryFreshnessCurrent,
-			})
+			freshness := discoveryv2.DiscoveryFreshnessCurrent
+			if d.stale[gv] {
+				freshness = discoveryv2.DiscoveryFreshnessStale
+			}
+			item.Versions = append(item.Versions, discoveryv2.APIVersionDiscovery{Version: gv.Version, Resources: nest(d.resources[gv]), Freshness: freshness})
 		}
 		list.Items = append(list.Items, item)
 	}

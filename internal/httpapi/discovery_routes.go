@@ -8,6 +8,7 @@ import (
 
 	"github.com/munnerz/goautoneg"
 	discoveryv2 "k8s.io/api/apidiscovery/v2"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -74,6 +75,9 @@ func (d *discovery) groupVersion(c *call) runtime.Object {
 	if d.resources[gv] == nil {
 		return nil
 	}
+	if d.stale[gv] {
+		return statusOf(apierrors.NewServiceUnavailable("the server of " + gv.String() + " does not answer; its APIService says why"))
+	}
 	return &metav1.APIResourceList{TypeMeta: plain("APIResourceList"), GroupVersion: gv.String(), APIResources: d.resources[gv]}
 }
 
@@ -100,6 +104,9 @@ func (c *call) sendDiscovery(document runtime.Object) error {
 	}
 	if c.r.Method != http.MethodGet && c.r.Method != http.MethodHead {
 		return errNoSuchMethod
+	}
+	if status, ok := document.(*metav1.Status); ok {
+		return &apierrors.StatusError{ErrStatus: *status}
 	}
 	if c.accepted.as != aggregatedKind {
 		// A client that asks only for a form that is not served gets plain JSON, not a refusal.

@@ -40,6 +40,7 @@ func encode(format codec.Format, item registry.Item) ([]byte, error) {
 // send answers with one object.
 func (c *call) send(code int, item registry.Item) error {
 	format := cmp.Or(c.accepted.format, codec.JSON)
+	c.audit.Answered(item.Object)
 	body, err := encode(format, item)
 	if err != nil {
 		return err
@@ -80,6 +81,13 @@ func (c *call) answerList(list registry.List) error {
 		for i, item := range list.Items {
 			list.Items[i] = registry.Item{Object: c.metadataOf(item.Object.(registry.Object))}
 		}
+	}
+	if c.audit.WantsAnswer() {
+		var items []any
+		for _, item := range list.Items {
+			items = append(items, item.Object)
+		}
+		c.audit.Answered(map[string]any{"apiVersion": kind.GroupVersion().String(), "kind": kind.Kind, "metadata": list.ListMeta, "items": items})
 	}
 	out := c.begin(http.StatusOK, c.accepted.format)
 	defer out.Close()

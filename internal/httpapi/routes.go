@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/proa-run/proa/internal/auth"
 	"github.com/proa-run/proa/internal/codec"
 )
 
@@ -32,9 +33,6 @@ func coreRoutes() []route {
 		{metav1.APIResource{Name: "pods/proxy", Namespaced: true, Kind: "PodProxyOptions", Verbs: proxy}, unsupported},
 		{metav1.APIResource{Name: "services/proxy", Namespaced: true, Kind: "ServiceProxyOptions", Verbs: proxy}, unsupported},
 		{metav1.APIResource{Name: "nodes/proxy", Kind: "NodeProxyOptions", Verbs: proxy}, unsupported},
-		{metav1.APIResource{
-			Name: "serviceaccounts/token", Namespaced: true, Group: "authentication.k8s.io", Version: "v1", Kind: "TokenRequest", Verbs: []string{"create"},
-		}, unsupported},
 	}
 }
 
@@ -52,13 +50,11 @@ func (s *Server) serveOtherRoute(c *call, resource schema.GroupVersionResource) 
 		_, _ = fmt.Fprintf(&c.w, `{"kind":"CustomResourceDefinitionList","apiVersion":%q,"metadata":{},"items":[]}`+"\n", crds.GroupVersion())
 		return nil
 	}
-	s.mu.RLock()
-	group, ok := s.groups[resource.GroupVersion()]
-	s.mu.RUnlock()
+	group, ok := s.group(resource.GroupVersion())
 	if !ok {
 		return errNoSuchPath
 	}
-	group.handler.ServeHTTP(&c.w, c.r)
+	group.handler.ServeHTTP(&c.w, c.r.WithContext(auth.WithUser(c.r.Context(), c.User)))
 	return nil
 }
 

@@ -3,6 +3,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -16,11 +17,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/proa-run/proa/internal/audit"
 	"github.com/proa-run/proa/internal/auth"
 	"github.com/proa-run/proa/internal/httpapi/openapi"
+	"github.com/proa-run/proa/internal/httpapi/seats"
 	"github.com/proa-run/proa/internal/registry"
 )
 
@@ -31,6 +33,12 @@ const requestTimeout = time.Minute
 type Config struct {
 	Registry      *registry.Registry
 	Authenticator *auth.Authenticator
+	Authorizer    auth.Chain
+	Audit         *audit.Log
+	// Seats bounds the requests in flight.
+	Seats int
+	// Paths are further routes, by the patterns of [http.ServeMux].
+	Paths map[string]http.Handler
 	// Checks decide /readyz, /livez and /healthz.
 	Checks  []Check
 	Metrics *prometheus.Registry
@@ -41,45 +49,31 @@ type Config struct {
 type Server struct {
 	Config
 	// paths serves what is not a resource.
-	paths   *http.ServeMux
+	paths   *mux
 	metrics *metrics
 	// nodes holds the http.Handler of each node that can be reached, by name.
-	nodes    sync.Map
-	inFlight atomic.Int64
+	nodes           sync.Map
+	inFlight        atomic.Int64
+	hall, vitalHall *seats.Hall
 
-	mu        sync.RWMutex
-	groups    map[schema.GroupVersion]servedGroup
-	discovery func() *discovery
-}
-
-// servedGroup is an API group version that is not the registry's.
-type servedGroup struct {
-	resources metav1.APIResourceList
-	handler   http.Handler
+	mu                 sync.RWMutex
+	groups, aggregated map[schema.GroupVersion]servedGroup
+	discovery          func() *discovery
 }
 
 // New returns a server.
 func New(config Config) *Server {
-	s := &Server{Config: config, paths: http.NewServeMux(), metrics: newMetrics(config.Metrics), groups: map[schema.GroupVersion]servedGroup{}}
-	s.discovery = sync.OnceValue(s.discover)
+	s := &Server{Config: config, paths: &mux{ServeMux: http.NewServeMux()}, metrics: newMetrics(config.Metrics), groups: map[schema.GroupVersion]servedGroup{}}
+	s.discovery, s.aggregated = sync.OnceValue(s.discover), map[schema.GroupVersion]servedGroup{}
+	s.hall, s.vitalHall = seats.New(config.Seats), seats.New(config.Seats)
+	for pattern, handler := range config.Paths {
+		s.paths.Handle(pattern, handler)
+	}
 	s.paths.Handle("/openapi/", openapi.Handler(config.Registry.Kinds))
 	s.paths.Handle("GET /metrics", promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{}))
 	s.routeHealth()
 	s.routeDiscovery()
 	return s
-}
-
-// ServeGroup lists an API group version in discovery, and passes its requests to handler.
-func (s *Server) ServeGroup(resources metav1.APIResourceList, handler http.Handler) error {
-	version, err := schema.ParseGroupVersion(resources.GroupVersion)
-	if err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.groups[version] = servedGroup{resources, handler}
-	s.discovery = sync.OnceValue(s.discover)
-	return nil
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -100,6 +94,22 @@ func (s *Server) Drain(ctx context.Context) {
 	}
 }
 
+// Patterns lists the routes that are not resources.
+func (s *Server) Patterns() []string { return s.paths.patterns }
+
+// mux remembers its patterns.
+type mux struct {
+	*http.ServeMux
+	patterns []string
+}
+
+func (m *mux) Handle(pattern string, handler http.Handler) {
+	m.patterns = append(m.patterns, pattern)
+	m.ServeMux.Handle(pattern, handler)
+}
+
+func (m *mux) HandleFunc(pattern string, handler http.HandlerFunc) { m.Handle(pattern, handler) }
+
 // finish counts a request, and keeps one that trips a bug from going unanswered.
 func (s *Server) finish(c *call, began time.Time) {
 	if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // It is a panic's value.
@@ -109,23 +119,22 @@ func (s *Server) finish(c *call, began time.Time) {
 		c.fail(apierrors.NewInternalError(fmt.Errorf("this request met a bug in proa: %v", cause)))
 	}
 	s.metrics.observe(c, time.Since(began))
+	c.audit.End(cmp.Or(c.w.code, http.StatusOK), c.refusal)
 	if ctx := c.r.Context(); s.Log.Enabled(ctx, slog.LevelDebug) {
 		s.Log.DebugContext(ctx, "served", "user", c.User.Username, "method", c.r.Method, "url", c.r.URL.RequestURI(), "code", c.w.code, "took", time.Since(began))
 	}
 }
 
-func (s *Server) serve(c *call) (err error) {
+func (s *Server) serve(c *call) error {
 	c.w.Header().Set("Cache-Control", "no-cache, private")
-	if c.User, err = s.Authenticator.Authenticate(c.r); err != nil {
-		return apierrors.NewUnauthorized("Unauthorized: " + err.Error())
+	if err := s.guard(c); err != nil {
+		return err
 	}
-	if !auth.Allowed(c.Access) {
-		return apierrors.NewForbidden(schema.GroupResource{Group: c.Group, Resource: c.Resource}, c.Name,
-			fmt.Errorf("User %q cannot %s", c.User.Username, c.Access)) //nolint:staticcheck // Tools match upstream's words.
+	leave, err := s.takeSeats(c)
+	if err != nil {
+		return err
 	}
-	if c.r.Header.Get("Impersonate-User") != "" {
-		return apierrors.NewBadRequest("impersonation is not supported")
-	}
+	defer leave()
 	if c.Resource == "" {
 		if _, pattern := s.paths.Handler(c.r); pattern == "" {
 			return errNoSuchPath

@@ -50,6 +50,7 @@ func (c *call) fail(err error) {
 		return
 	}
 	status := statusOf(err)
+	c.refusal = status
 	if status.Details != nil && status.Details.RetryAfterSeconds > 0 {
 		c.w.Header().Set("Retry-After", strconv.Itoa(int(status.Details.RetryAfterSeconds)))
 	}

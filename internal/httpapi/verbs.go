@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/proa-run/proa/internal/codec"
 	"github.com/proa-run/proa/internal/registry"
 )
 
@@ -80,6 +82,7 @@ func (c *call) submit(ctx context.Context, req *registry.Request, verb func(cont
 	if err != nil {
 		return err
 	}
+	c.audit.Received(obj)
 	return c.answer(verb(ctx, req, obj))
 }
 
@@ -102,6 +105,11 @@ func (c *call) patch(ctx context.Context) error {
 	body, err := c.body()
 	if err != nil {
 		return err
+	}
+	if c.audit != nil {
+		if patch, _, err := codec.ToJSON(codec.YAML, body); err == nil {
+			c.audit.Received(json.RawMessage(patch))
+		}
 	}
 	req := c.writeRequest(options.DryRun, options.FieldManager, options.FieldValidation)
 	return c.answer(c.endpoint.Patch(ctx, req, kind, body, ptr.Deref(options.Force, false)))

@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -22,16 +23,18 @@ const (
 // Authority is a certificate authority.
 type Authority struct {
 	// PEM is its certificate.
-	PEM  []byte
+	PEM []byte
+	// Life is how long the certificates that it issues last.
+	Life time.Duration
 	pair tls.Certificate
 }
 
 // Pair is a certificate and its key, in PEM.
 type Pair struct{ Certificate, Key []byte }
 
-func newAuthority() ([]byte, error) {
+func newAuthority(name string) ([]byte, error) {
 	pair, err := issue(nil, authorityLife, &x509.Certificate{
-		Subject: pkix.Name{CommonName: "proa"}, IsCA: true, BasicConstraintsValid: true,
+		Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true,
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	})
 	return append(pair.Certificate, pair.Key...), err
@@ -42,7 +45,7 @@ func parseAuthority(text []byte) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Authority{PEM: certificatePEM(pair.Leaf.Raw), pair: pair}, nil
+	return &Authority{PEM: certificatePEM(pair.Leaf.Raw), Life: certificateLife, pair: pair}, nil
 }
 
 // Pool returns a pool that trusts only this authority.
@@ -54,7 +57,7 @@ func (a *Authority) Pool() *x509.CertPool {
 
 // IssueClient returns credentials for a user.
 func (a *Authority) IssueClient(user string, groups ...string) (Pair, error) {
-	return issue(a, certificateLife, &x509.Certificate{
+	return issue(a, a.Life, &x509.Certificate{
 		Subject:  pkix.Name{CommonName: user, Organization: groups},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	})
@@ -73,11 +76,28 @@ func (a *Authority) IssueServer(hosts ...string) (tls.Certificate, error) {
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	pair, err := issue(a, certificateLife, template)
+	pair, err := issue(a, a.Life, template)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
 	return tls.X509KeyPair(pair.Certificate, pair.Key)
+}
+
+// Sign answers a request with a client's or a server's certificate, for at most life if that is not 0.
+func (a *Authority) Sign(request *x509.CertificateRequest, forServer bool, life time.Duration) ([]byte, error) {
+	template := &x509.Certificate{
+		RawSubject: request.RawSubject, DNSNames: request.DNSNames, IPAddresses: request.IPAddresses, EmailAddresses: request.EmailAddresses, URIs: request.URIs,
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, BasicConstraintsValid: true,
+		NotBefore: time.Now().Add(-5 * time.Minute), NotAfter: time.Now().Add(min(cmp.Or(life, a.Life), a.Life)),
+	}
+	if forServer {
+		template.ExtKeyUsage[0] = x509.ExtKeyUsageServerAuth
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, a.pair.Leaf, request.PublicKey, a.pair.PrivateKey)
+	if err != nil {
+		return nil, err
+	}
+	return certificatePEM(certificate), nil
 }
 
 // issue makes a key and its certificate, which signs itself if there is no authority.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/proa-run/proa/internal/kinds"
@@ -39,8 +40,16 @@ type Write struct {
 	Object Object
 	// Old is nil in a create. It is shared.
 	Old Object
+	// DeleteOptions is set in a delete.
+	DeleteOptions *metav1.DeleteOptions
+	// Again is set while the plugins mutate for the second time.
+	Again bool
+	// Memo is for plugins to remember the first time by. It starts as nil.
+	Memo map[string]any
 
 	registry *Registry
+	endpoint *Endpoint
+	replaced int
 	guards   []store.Guard
 	finally  []func(committed bool)
 }
@@ -59,7 +68,7 @@ func (w *Write) DependsOn(resource schema.GroupVersionResource, obj Object) {
 func (w *Write) Finally(done func(committed bool)) { w.finally = append(w.finally, done) }
 
 func (e *Endpoint) newWrite(req *Request, op Operation, obj, old Object) *Write {
-	return &Write{Request: req, Operation: op, Kind: e.Kind, Subresource: e.Subresource, Object: obj, Old: old, registry: e.registry}
+	return &Write{Request: req, Operation: op, Kind: e.Kind, Subresource: e.Subresource, Object: obj, Old: old, registry: e.registry, endpoint: e}
 }
 
 func (w *Write) end(committed bool) {
@@ -69,7 +78,12 @@ func (w *Write) end(committed bool) {
 }
 
 func (w *Write) mutate(ctx context.Context) error {
-	return w.run(ctx, func(p Plugin) func(context.Context, *Write) error { return p.Mutate })
+	phase := func(p Plugin) func(context.Context, *Write) error { return p.Mutate }
+	if err := w.run(ctx, phase); err != nil || w.replaced == 0 {
+		return err
+	}
+	w.Again = true
+	return w.run(ctx, phase)
 }
 
 func (w *Write) admit(ctx context.Context) error {

@@ -29,7 +29,8 @@ func (r *Registry) addPodActions() {
 	binding := kinds.Define(
 		kinds.Names{GroupVersion: corev1.SchemeGroupVersion, Kind: "Binding", Plural: "bindings", Namespaced: true},
 		kinds.Rules[*corev1.Binding]{Traits: kinds.Traits{Question: true}})
-	r.addKind(binding)
+	r.byKind[binding.GroupVersionKind()] = binding
+	r.list(r.endpointsOf(binding)[0])
 	r.Answer(binding.Resource(), r.bind)
 	r.AddAction(podsResource, "binding", binding.GroupVersionKind(), binding.New, r.bind)
 	r.AddAction(podsResource, "eviction", policyv1.SchemeGroupVersion.WithKind("Eviction"), func() Object { return &policyv1.Eviction{} }, r.evict)

@@ -38,6 +38,7 @@ func (e *Endpoint) Delete(ctx context.Context, req *Request, options metav1.Dele
 			return outcome, apierrors.NewForbidden(e.groupResource(), req.Name, errors.New(why))
 		}
 		w := e.newWrite(req, Delete, nil, old)
+		w.DeleteOptions = &options
 		defer func() { w.end(outcome.committed) }()
 		if err := w.mutate(ctx); err != nil {
 			return outcome, err
@@ -178,7 +179,7 @@ func (e *Endpoint) DeleteCollection(ctx context.Context, req *Request, options m
 	group.SetLimit(collectionDeleters)
 	for _, item := range list.Items {
 		one := *req
-		one.Key, one.Warnings = store.KeyOf(item.Object.(Object)), nil
+		one.Key, one.Warnings, one.Annotate = store.KeyOf(item.Object.(Object)), nil, nil
 		group.Go(func() error {
 			if _, err := e.Delete(ctx, &one, options); !apierrors.IsNotFound(err) {
 				return err

@@ -29,6 +29,11 @@ type Request struct {
 	// Warnings collects what the caller should be told. It may have repeats.
 	Warnings []string
 
+	// MayCreate, if set, refuses an update or an apply that would create the object.
+	MayCreate func() error
+	// Annotate, if set, adds to the request's audit record.
+	Annotate func(key, value string)
+
 	// local marks a request of one of this program's parts.
 	local bool
 	fence *store.Fence

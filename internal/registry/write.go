@@ -134,6 +134,11 @@ func (e *Endpoint) edit(ctx context.Context, req *Request, mayCreate bool, propo
 		if found.entry == nil && (!mayCreate || e.Subresource != "") {
 			return Outcome{}, apierrors.NewNotFound(e.groupResource(), req.Name)
 		}
+		if found.entry == nil && req.MayCreate != nil {
+			if err := req.MayCreate(); err != nil {
+				return Outcome{}, err
+			}
+		}
 		obj, err := propose(found.object)
 		if err != nil {
 			return Outcome{}, err

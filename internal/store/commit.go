@@ -87,6 +87,10 @@ func (c *Collection) Commit(ctx context.Context, change Change) (*Entry, error) 
 	if old := change.Old; old != nil && bytes.Equal(withVersion(stored, old.Object.GetResourceVersion()), old.JSON) {
 		return old, nil
 	}
+	if c.resource.Encrypted {
+		c.store.sealing.RLock()
+		defer c.store.sealing.RUnlock()
+	}
 	p, err := c.prepare(key, stored, change)
 	if err != nil {
 		return nil, err
@@ -125,7 +129,7 @@ func (c *Collection) prepare(key string, stored []byte, change Change) (*prepare
 	}
 	p := &prepared{value: stored, json: stored, object: obj}
 	if c.resource.Encrypted {
-		p.value = c.store.keyring.seal(key, stored)
+		p.value = c.store.keyring.Load().seal(key, stored)
 	}
 	return p, nil
 }

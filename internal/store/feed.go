@@ -118,7 +118,7 @@ func (c *Collection) read(key, path string, kv *mvccpb.KeyValue) value {
 			return value{entry: newEntry(path, p.json, p.object, kv.ModRevision)}
 		}
 	}
-	stored, err := c.store.keyring.open(key, kv.Value)
+	stored, err := c.store.keyring.Load().open(key, kv.Value)
 	var obj Object
 	if err == nil {
 		obj, err = c.decode(stored)

@@ -45,10 +45,12 @@ type Config struct {
 
 // Store is etcd and its cache.
 type Store struct {
-	config      Config
-	member      *member
-	etcd        *clientv3.Client
-	keyring     keyring
+	config  Config
+	member  *member
+	etcd    *clientv3.Client
+	keyring atomic.Pointer[keyring]
+	// sealing is held for reading from when a value is encrypted until it is stored.
+	sealing     sync.RWMutex
 	collections collections
 	claims      claims
 	// prepared holds the *prepared of each write in flight, by etcd key.
@@ -83,7 +85,8 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the store in %s: %w", config.Dir, err)
 	}
-	s := &Store{config: config, member: member, etcd: member.client, keyring: keyring}
+	s := &Store{config: config, member: member, etcd: member.client}
+	s.keyring.Store(&keyring)
 	s.life, s.end = context.WithCancel(context.Background())
 	s.crowded = make(chan struct{}, 1)
 	s.advanced.Store(new(make(chan struct{})))

@@ -10,6 +10,8 @@ import (
 type subscriber struct {
 	selector selector
 	ready    chan struct{}
+	// atOnce, if set, is called in place of queueing.
+	atOnce func(Event)
 
 	mu    sync.Mutex
 	queue []Event
@@ -34,9 +36,26 @@ func (c *Collection) Subscribe(ctx context.Context, q Query, changed func(Event)
 	})
 }
 
+// Mirror is Subscribe for an index that must never lag. changed runs while the collection is locked,
+// for as long as the store is open.
+func (c *Collection) Mirror(changed func(Event)) {
+	s := &subscriber{selector: c.selector(Query{}), atOnce: changed}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	snap := c.latest(&s.selector)
+	for _, e := range snap.collect(&s.selector, "", -1) {
+		changed(Event{Revision: e.Revision, New: e})
+	}
+	c.subscribers[s] = struct{}{}
+}
+
 func (s *subscriber) offer(event Event) {
 	event, ok := s.selector.view(event)
 	if !ok {
+		return
+	}
+	if s.atOnce != nil {
+		s.atOnce(event)
 		return
 	}
 	s.mu.Lock()

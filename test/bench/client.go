@@ -16,14 +16,15 @@ import (
 
 // client speaks JSON over TLS and decodes nothing that it times, as it shares the servers' cores.
 type client struct {
-	http *http.Client
-	host string
+	http   *http.Client
+	host   string
+	config *rest.Config
 }
 
 func newClient(config *rest.Config) (*client, error) {
 	config.DisableCompression = true
 	h, err := rest.HTTPClientFor(config)
-	return &client{http: h, host: config.Host}, err
+	return &client{http: h, host: config.Host, config: config}, err
 }
 
 // do sends a request, reads the whole answer, and fails unless that is a success.

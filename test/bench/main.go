@@ -27,7 +27,7 @@ type load struct {
 }
 
 var loads = []load{
-	startLoad, podsLoad, selectiveLoad, deploymentsLoad,
+	startLoad, podsLoad, selectiveLoad, deploymentsLoad, accessLoad,
 	scheduleLoad("schedule", 5000, 1000, plainPods, 5), scheduleLoad("schedule-large", 10_000, 5000, plainPods, 5), scheduleLoad("schedule-groups", 3000, 1000, groupedPods, 8),
 	scheduleLoad("shapes", 5000, 1000, plainShapes, 1), scheduleLoad("shapes-large", 10_000, 5000, plainShapes, 1), scheduleLoad("shapes-groups", 3000, 1000, groupedShapes, 1),
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/proa-run/proa/internal/client"
@@ -17,6 +18,7 @@ import (
 // Keeper makes the objects, and makes them again if someone deletes them.
 type Keeper struct {
 	serviceCIDR netip.Prefix
+	trust       *corev1.ConfigMap
 	work        *loop.Loop[slot]
 	client      client.Interface
 
@@ -30,9 +32,9 @@ type slot struct {
 	key      client.Key
 }
 
-// New returns a keeper for a server at an address.
-func New(serviceCIDR netip.Prefix, server netip.AddrPort) *Keeper {
-	return &Keeper{serviceCIDR: serviceCIDR, server: server}
+// New returns a keeper for a server at an address. trust is kept too.
+func New(serviceCIDR netip.Prefix, server netip.AddrPort, trust *corev1.ConfigMap) *Keeper {
+	return &Keeper{serviceCIDR: serviceCIDR, trust: trust, server: server}
 }
 
 // Start returns once the objects exist.
@@ -76,7 +78,9 @@ func (k *Keeper) Advertise(server netip.AddrPort) {
 func (k *Keeper) wanted() map[slot]client.Object {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return objects(k.serviceCIDR, k.server)
+	all := objects(k.serviceCIDR, k.server)
+	all[slot{corev1.SchemeGroupVersion.WithResource("configmaps"), client.KeyOf(k.trust)}] = k.trust
+	return all
 }
 
 func (k *Keeper) keep(ctx context.Context, s slot) error {

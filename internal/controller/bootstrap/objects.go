@@ -81,6 +81,8 @@ func mend(have, want client.Object) (_ client.Object, subresource string) {
 		meta.SetStatusCondition(&mended.Status.Conditions, metav1.Condition{
 			Type: networkingv1.ServiceCIDRConditionReady, Status: metav1.ConditionTrue, Reason: "Allocating", Message: "Services get their addresses from this range.",
 		})
+	case *corev1.ConfigMap:
+		mended.Data = want.(*corev1.ConfigMap).Data
 	case *endpoints:
 		mended.Subsets = want.(*endpoints).Subsets
 	case *discoveryv1.EndpointSlice:

@@ -22,7 +22,6 @@ func ValidatingAdmissionPolicyBinding() *kinds.Kind {
 			validateBinding(root.Child("spec"), b.Spec.PolicyName, b.Spec.ParamRef, b.Spec.MatchResources)
 			validateActions(root.Child("spec", "validationActions"), b.Spec.ValidationActions)
 		}),
-		Warn: check.KindNotActedOn[binding](policiesUnused),
 		Columns: cell.Named(
 			kinds.Text("PolicyName", "The policy.", func(b binding) string { return b.Spec.PolicyName }),
 			kinds.Text("ParamRef", "The parameters.", func(b binding) string { return paramRefCell(b.Spec.ParamRef) }),
@@ -41,7 +40,6 @@ func MutatingAdmissionPolicyBinding() *kinds.Kind {
 			validateBinding(root.Child("spec"), b.Spec.PolicyName, b.Spec.ParamRef, b.Spec.MatchResources)
 			validateMutable(root.Child("spec", "matchResources"), b.Spec.MatchResources)
 		}),
-		Warn: check.KindNotActedOn[binding](policiesUnused),
 		Columns: cell.Named(
 			kinds.Text("PolicyName", "The policy.", func(b binding) string { return b.Spec.PolicyName }),
 			kinds.Text("ParamRef", "The parameters.", func(b binding) string { return paramRefCell(b.Spec.ParamRef) }),

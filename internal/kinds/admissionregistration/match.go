@@ -1,6 +1,5 @@
 // Package admissionregistration holds the kinds of the admissionregistration.k8s.io group:
-// webhooks and policies that judge or change writes. Their CEL expressions are checked to be
-// present, and are not compiled.
+// webhooks and policies that judge or change writes.
 package admissionregistration
 
 import (

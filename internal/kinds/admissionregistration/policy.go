@@ -12,11 +12,10 @@ import (
 	"k8s.io/client-go/util/jsonpath"
 
 	"github.com/proa-run/proa/internal/kinds"
+	"github.com/proa-run/proa/internal/kinds/admissionregistration/expression"
 	"github.com/proa-run/proa/internal/kinds/cell"
 	"github.com/proa-run/proa/internal/kinds/check"
 )
-
-const policiesUnused = "admission policies: none is evaluated"
 
 // ValidatingAdmissionPolicy refuses, or warns of, writes that fail its expressions.
 func ValidatingAdmissionPolicy() *kinds.Kind {
@@ -29,7 +28,6 @@ func ValidatingAdmissionPolicy() *kinds.Kind {
 		},
 		Generation: kinds.SpecChanged[policy],
 		Validate:   check.Rule(validateValidatingPolicy),
-		Warn:       check.KindNotActedOn[policy](policiesUnused),
 		Status:     &kinds.Part[policy]{Prepare: check.KeepMetadata[policy], Validate: check.Rule(validatePolicyStatus)},
 		Columns: cell.Named(
 			kinds.Count("Validations", "The number of validations.", func(p policy) int { return len(p.Spec.Validations) }),
@@ -49,7 +47,6 @@ func MutatingAdmissionPolicy() *kinds.Kind {
 		},
 		Generation: kinds.SpecChanged[policy],
 		Validate:   check.Rule(validateMutatingPolicy),
-		Warn:       check.KindNotActedOn[policy](policiesUnused),
 		Columns: cell.Named(
 			kinds.Count("Mutations", "The number of mutations.", func(p policy) int { return len(p.Spec.Mutations) }),
 			kinds.Text("ParamKind", "The kind of its parameters.", func(p policy) string { return paramKindCell(p.Spec.ParamKind) }),
@@ -80,6 +77,7 @@ func validateValidatingPolicy(root check.Field, p, _ *admissionv1.ValidatingAdmi
 		validateValidation(at, v)
 	}
 	validateAuditAnnotations(at.Child("auditAnnotations"), spec.AuditAnnotations, p.Name)
+	expression.Validator(at, spec)
 }
 
 func validateValidation(at check.Field, v admissionv1.Validation) {
@@ -122,6 +120,7 @@ func validateMutatingPolicy(root check.Field, p, _ *admissionv1.MutatingAdmissio
 	for at, mutation := range check.Items(at.Child("mutations"), spec.Mutations) {
 		validateMutation(at, mutation)
 	}
+	expression.NewMutator(at, spec)
 }
 
 func validateMutation(at check.Field, m admissionv1.Mutation) {

@@ -13,11 +13,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-run/proa/internal/kinds"
+	"github.com/proa-run/proa/internal/kinds/admissionregistration/expression"
 	"github.com/proa-run/proa/internal/kinds/cell"
 	"github.com/proa-run/proa/internal/kinds/check"
 )
-
-const webhooksUnused = "admission webhooks: none is called"
 
 // ValidatingWebhookConfiguration lists servers that may refuse a write.
 func ValidatingWebhookConfiguration() *kinds.Kind {
@@ -36,7 +35,6 @@ func ValidatingWebhookConfiguration() *kinds.Kind {
 				validateWebhook(at, hook, seen)
 			}
 		}),
-		Warn:    check.KindNotActedOn[configuration](webhooksUnused),
 		Columns: cell.Named(kinds.Count("Webhooks", "The number of webhooks.", func(c configuration) int { return len(c.Webhooks) })),
 	})
 }
@@ -59,7 +57,6 @@ func MutatingWebhookConfiguration() *kinds.Kind {
 				check.Optional(at.Child("reinvocationPolicy"), hook.ReinvocationPolicy, validateReinvocation)
 			}
 		}),
-		Warn:    check.KindNotActedOn[configuration](webhooksUnused),
 		Columns: cell.Named(kinds.Count("Webhooks", "The number of webhooks.", func(c configuration) int { return len(c.Webhooks) })),
 	})
 }
@@ -104,6 +101,9 @@ func validateWebhook(at check.Field, hook admissionv1.ValidatingWebhook, names c
 	}
 	validateMatch(at, &admissionv1.MatchResources{MatchPolicy: hook.MatchPolicy, NamespaceSelector: hook.NamespaceSelector, ObjectSelector: hook.ObjectSelector})
 	validateConditions(at.Child("matchConditions"), hook.MatchConditions)
+	if len(hook.MatchConditions) > 0 {
+		expression.NewScope(at, false).Conditions(hook.MatchConditions, nil)
+	}
 	validateFailurePolicy(at.Child("failurePolicy"), hook.FailurePolicy)
 	check.Required(at.Child("sideEffects"), hook.SideEffects)
 	check.OptionalEnum(at.Child("sideEffects"), hook.SideEffects, admissionv1.SideEffectClassNone, admissionv1.SideEffectClassNoneOnDryRun)

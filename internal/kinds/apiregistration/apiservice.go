@@ -26,7 +26,6 @@ func APIService() *kinds.Kind {
 		},
 		Prepare:  prepare,
 		Validate: check.Rule(validate),
-		Warn:     warnings,
 		Status:   &kinds.Part[apiService]{Prepare: check.KeepMetadata[apiService], Validate: check.Rule(validateStatus)},
 		Columns: cell.Named(
 			kinds.Text("Service", "Who serves the API.", serviceCell),
@@ -74,13 +73,6 @@ func validateStatus(root check.Field, s, _ *apiregistrationv1.APIService) {
 	for at, condition := range check.Items(root.Child("status", "conditions"), s.Status.Conditions) {
 		check.Enum(at.Child("status"), condition.Status, apiregistrationv1.ConditionTrue, apiregistrationv1.ConditionFalse, apiregistrationv1.ConditionUnknown)
 	}
-}
-
-func warnings(s, _ *apiregistrationv1.APIService) []string {
-	if s.Spec.Service == nil {
-		return nil
-	}
-	return check.NotActedOn("spec.service: no request is passed on to it")
 }
 
 func serviceCell(s *apiregistrationv1.APIService) string {

@@ -38,3 +38,12 @@ func parseCertificatesPEM(text []byte) ([]*x509.Certificate, error) {
 	}
 	return all, nil
 }
+
+// ParseRequest reads the request of a CertificateSigningRequest that has passed validation.
+func ParseRequest(text []byte) (*x509.CertificateRequest, error) {
+	block, _ := pem.Decode(text)
+	if block == nil {
+		return nil, errors.New("it holds no PEM block")
+	}
+	return x509.ParseCertificateRequest(block.Bytes)
+}

@@ -32,7 +32,6 @@ func CertificateSigningRequest() *kinds.Kind {
 			}
 		},
 		Validate: check.Rule(validateSigningRequest),
-		Warn:     signingRequestWarnings,
 		Status:   &kinds.Part[*signingRequest]{Prepare: prepareSigning, Validate: check.Rule(validateSigning)},
 		Parts: []kinds.Part[*signingRequest]{{
 			Name: "approval", Covers: []string{"status.conditions"},
@@ -79,13 +78,6 @@ func validateSigningRequest(root check.Field, r, old *signingRequest) {
 	if seconds := r.Spec.ExpirationSeconds; seconds != nil {
 		check.AtLeast(spec.Child("expirationSeconds"), *seconds, 600)
 	}
-}
-
-func signingRequestWarnings(r, old *signingRequest) []string {
-	if old != nil || !isBuiltInSigner(r.Spec.SignerName) {
-		return nil
-	}
-	return check.NotActedOn("requests to the signer " + r.Spec.SignerName)
 }
 
 func isBuiltInSigner(name string) bool {

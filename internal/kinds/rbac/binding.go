@@ -47,7 +47,6 @@ func bindingKind[T interface {
 				root.Child("roleRef").Invalid(grantOf(b).role, "cannot change roleRef; delete the binding and create it again")
 			}
 		}),
-		Warn: check.KindNotActedOn[T]("role bindings: only the group system:masters has access"),
 		Columns: append(
 			cell.Named(kinds.Text("Role", "What is granted.", func(b T) string { return grantOf(b).role.Kind + "/" + grantOf(b).role.Name })),
 			subjects("Users", rbacv1.UserKind), subjects("Groups", rbacv1.GroupKind), subjects("ServiceAccounts", rbacv1.ServiceAccountKind),

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	kjson "sigs.k8s.io/json"
@@ -22,19 +21,12 @@ func Read(path string) (*File, error) {
 	if path == "" {
 		return &File{}, nil
 	}
-	opened, err := os.Open(path)
+	text, err := codec.OneDocument(path)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = opened.Close() }()
-	documents, err := codec.Documents(opened)
-	if err == nil && len(documents) != 1 {
-		err = fmt.Errorf("it must hold one %s, and has %d documents", fileKind, len(documents))
-	}
 	file := &File{}
-	if err == nil {
-		err = decodeStrictly(documents[0], file)
-	}
+	err = decodeStrictly(text, file)
 	if version := configv1.SchemeGroupVersion.String(); (err == nil || file.Kind != "") && (file.APIVersion != version || file.Kind != fileKind) {
 		err = fmt.Errorf("apiVersion and kind must be %s and %s, not %q and %q", version, fileKind, file.APIVersion, file.Kind)
 	}
