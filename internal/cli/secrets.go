@@ -42,7 +42,7 @@ func newSecretsCommand() *cobra.Command {
 		if wantsJSON() {
 			return json.NewEncoder(cmd.OutOrStdout()).Encode(rotation)
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "The key is new, and %d Secrets are encrypted with it. Older backups need the former key.\n", rotation.Secrets)
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "The key is new, and every Secret (%d) is encrypted with it. Older backups need the former key.\n", rotation.Secrets)
 		return err
 	}
 	cmd := &cobra.Command{Use: "secrets", Short: "Look after the encryption of Secrets"}
