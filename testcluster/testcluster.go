@@ -25,8 +25,9 @@ import (
 
 // Cluster is a running cluster.
 type Cluster struct {
-	cluster *cluster.Cluster
-	clock   *loop.MovableClock
+	cluster  *cluster.Cluster
+	clock    *loop.MovableClock
+	webhooks WebhookServer
 }
 
 // Start returns the administrator's credentials for a new cluster, which stops with the test and
@@ -54,20 +55,28 @@ func New(ctx context.Context, options ...Option) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{clock: &loop.MovableClock{}}
-	config := cluster.Config{DataDir: dir, Listen: "127.0.0.1:0", Simulate: 1, Clock: c.clock}
+	config := settings{Config: cluster.Config{DataDir: dir, Listen: "127.0.0.1:0", Simulate: 1, Clock: c.clock}}
 	for _, option := range options {
 		if option.apply != nil {
 			option.apply(&config)
 		}
 	}
-	if c.cluster, err = cluster.Start(ctx, config); err != nil {
+	if c.cluster, err = cluster.Start(ctx, config.Config); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	if err := c.install(ctx, config); err != nil {
+		return nil, errors.Join(err, c.Stop())
 	}
 	return c, nil
 }
 
 // Config returns the administrator's credentials, with no limit on the client's rate.
 func (c *Cluster) Config() *rest.Config { return c.cluster.RESTConfig() }
+
+// ConfigFor returns the credentials of a user, who has only the rights that roles give.
+func (c *Cluster) ConfigFor(user string, groups ...string) (*rest.Config, error) {
+	return c.cluster.UserConfig(user, groups...)
+}
 
 // Kubeconfig returns the path of a file with the same credentials, for kubectl and Helm.
 func (c *Cluster) Kubeconfig() string { return c.cluster.Dir().Join(datadir.Kubeconfig) }

@@ -31,6 +31,8 @@ const (
 	socketTokenPrefix = "base64url.bearer.authorization.k8s.io."
 )
 
+var errUnknownToken = errors.New("the token is not one that this server accepts")
+
 type extraValue = authenticationv1.ExtraValue
 
 // Identity is whose a token is, and for which of the wanted audiences. Without audiences, it is for the API's own.
@@ -149,7 +151,7 @@ func (a *Authenticator) Review(ctx context.Context, token string, audiences []st
 	if token == "" || len(token) > maxTokenBytes {
 		return Identity{}, fmt.Errorf("the credential must be a bearer token of at most %d KiB", maxTokenBytes>>10)
 	}
-	refusal := errors.New("the token is not one that this server accepts")
+	refusal := errUnknownToken
 	for _, source := range a.Tokens {
 		found, err := source(ctx, token, audiences)
 		if err != nil {

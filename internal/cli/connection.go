@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -36,6 +37,10 @@ func (c *connection) open() (config *rest.Config, namespace string, err error) {
 			if err = os.Unsetenv(clientcmd.RecommendedConfigPathEnvVar); c.dataDir != "" || !exists(clientcmd.RecommendedHomeFile) {
 				err = fmt.Errorf("no cluster in %s can be read: start one with `proa up`, or name one with --kubeconfig", missing)
 			}
+		}
+		// In a pod there is no kubeconfig.
+		if own, outside := rest.InClusterConfig(); err != nil && outside == nil && c.dataDir == "" {
+			return own, cmp.Or(*c.kubectl.Namespace, "default"), nil
 		}
 		if err != nil {
 			return nil, "", err

@@ -4,7 +4,6 @@ import (
 	"log/slog"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
 
 	"github.com/proa-run/proa/scheduler"
 )
@@ -23,11 +22,7 @@ func newSchedulerCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config, _, err := cluster.open()
 		if err != nil {
-			// In a pod there is no kubeconfig.
-			var outside error
-			if config, outside = rest.InClusterConfig(); outside != nil || flags.Changed("kubeconfig") || flags.Changed("data-dir") || flags.Changed("context") {
-				return err
-			}
+			return err
 		}
 		return scheduler.Run(cmd.Context(), config, scheduler.Name(*name), scheduler.ConfigFile(*file), scheduler.Metrics(*metrics),
 			scheduler.Log(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"log/slog"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/proa-run/proa/internal/cluster"
 	"github.com/proa-run/proa/internal/controller/eventexpiry"
+	"github.com/proa-run/proa/internal/crd"
 	"github.com/proa-run/proa/internal/datadir"
 	"github.com/proa-run/proa/internal/store"
 )
@@ -35,6 +37,9 @@ func addServerFlags(cmd *cobra.Command) *serverFlags {
 	flags.DurationVar(&c.Retention, "auto-compaction-retention", store.DefaultRetention, "how long past states of objects are kept")
 	flags.Var(byteSize{&c.StoreQuota}, "store-quota", "the most JSON that all objects may take (default an eighth of the memory)")
 	flags.DurationVar(&c.NodeGracePeriod, "node-monitor-grace-period", 40*time.Second, "how long a node may be silent before it counts as lost")
+	c.ConversionCache = crd.DefaultCacheBytes
+	flags.Var(byteSize{&c.ConversionCache}, "conversion-cache-size", "the memory for custom objects in other versions; 0 keeps none")
+	flags.DurationVar(&c.ConversionTTL, "conversion-cache-ttl", crd.DefaultCacheTTL, "how long a conversion webhook's result counts as fresh")
 	addSecurityFlags(flags, &c.Security)
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
 	flags.Var(f.logFormat, "log-format", "how to log")
@@ -44,6 +49,7 @@ func addServerFlags(cmd *cobra.Command) *serverFlags {
 // clusterConfig returns what the flags describe, logging to log.
 func (f *serverFlags) clusterConfig(log io.Writer) cluster.Config {
 	config, options := f.config, &slog.HandlerOptions{Level: f.logLevel}
+	config.ConversionCache = cmp.Or(config.ConversionCache, -1)
 	config.Log = slog.New(slog.NewTextHandler(log, options))
 	if f.logFormat.value == "json" {
 		config.Log = slog.New(slog.NewJSONHandler(log, options))

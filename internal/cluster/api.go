@@ -28,6 +28,7 @@ func (c *Cluster) buildAPI(context.Context) error {
 		Authorizer:    c.guards.chain,
 		Audit:         c.guards.audit,
 		Seats:         c.config.Security.Seats,
+		Services:      c.services,
 		Paths:         paths,
 		Metrics:       c.metrics.Registry,
 		Log:           c.config.Log,

@@ -17,8 +17,11 @@ import (
 	"github.com/proa-run/proa/internal/admission/quota"
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/bootstrap"
+	"github.com/proa-run/proa/internal/crd"
+	"github.com/proa-run/proa/internal/crd/custom"
 	"github.com/proa-run/proa/internal/datadir"
 	"github.com/proa-run/proa/internal/httpapi"
+	"github.com/proa-run/proa/internal/kinds/apiextensions"
 	"github.com/proa-run/proa/internal/kinds/builtin"
 	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/pki"
@@ -89,7 +92,8 @@ func (c *Cluster) openStore(ctx context.Context) (err error) {
 	served := builtin.Kinds(builtin.Ranges{ServiceCIDR: c.config.ServiceCIDR, NodePorts: nodePorts})
 	c.store, err = store.Open(ctx, store.Config{
 		Dir: c.dir.Join(datadir.Etcd), Resources: registry.Stored(served), SecretKeys: c.keys.Secrets,
-		Quota: c.config.StoreQuota, Retention: c.config.Retention, Log: c.config.Log, OnSharedChange: c.config.OnSharedChange,
+		NewCustom: func() store.Object { return &custom.Object{} },
+		Quota:     c.config.StoreQuota, Retention: c.config.Retention, Log: c.config.Log, OnSharedChange: c.config.OnSharedChange,
 	})
 	if err != nil {
 		return err
@@ -98,6 +102,9 @@ func (c *Cluster) openStore(ctx context.Context) (err error) {
 	c.registry = registry.New(c.store, served, c.config.Clock)
 	c.fence, err = c.store.NewFence(ctx)
 	c.services = webhook.NewServices(c.Client("webhook"))
+	c.registry.Define(apiextensions.Resource, crd.New(crd.Config{
+		Services: c.services, CacheBytes: max(c.config.ConversionCache, 0), CacheTTL: c.config.ConversionTTL, Clock: c.config.Clock, Metrics: c.metrics,
+	}).Define)
 	return err
 }
 
@@ -150,6 +157,9 @@ func (c *Cluster) UserConfig(name string, groups ...string) (*rest.Config, error
 		TLSClientConfig: rest.TLSClientConfig{CAData: c.keys.CA.PEM, CertData: pair.Certificate, KeyData: pair.Key},
 	}, err
 }
+
+// Authority returns the cluster's CA.
+func (c *Cluster) Authority() *pki.Authority { return c.keys.CA }
 
 // Patterns lists the API's routes that are not resources.
 func (c *Cluster) Patterns() []string { return c.api.Patterns() }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/proa-run/proa/internal/controller/eventexpiry"
+	"github.com/proa-run/proa/internal/crd"
 	"github.com/proa-run/proa/internal/datadir"
 	"github.com/proa-run/proa/internal/store"
 )
@@ -42,6 +43,9 @@ type Config struct {
 	Keep []string
 
 	Security Security
+	// ConversionCache bounds, in bytes, the custom objects that are kept in other versions. A negative size keeps none.
+	ConversionCache int64
+	ConversionTTL   time.Duration
 	// SchedulerConfig is the path of a KubeSchedulerConfiguration.
 	SchedulerConfig string
 
@@ -75,6 +79,7 @@ func (c Config) Resolve() (Config, error) {
 	c.Listen = cmp.Or(c.Listen, DefaultListen)
 	c.ServiceCIDR, c.PodCIDR = cmp.Or(c.ServiceCIDR, defaultServiceCIDR), cmp.Or(c.PodCIDR, defaultPodCIDR)
 	c.EventTTL, c.Retention = cmp.Or(c.EventTTL, eventexpiry.DefaultTTL), cmp.Or(c.Retention, store.DefaultRetention)
+	c.ConversionCache, c.ConversionTTL = cmp.Or(c.ConversionCache, crd.DefaultCacheBytes), cmp.Or(c.ConversionTTL, crd.DefaultCacheTTL)
 	c.Clock = cmp.Or[clock.WithTicker](c.Clock, clock.RealClock{})
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	return c, c.check()
@@ -91,8 +96,8 @@ func (c Config) check() error {
 		return fmt.Errorf("the Service range %s overlaps the pod range %s", c.ServiceCIDR, c.PodCIDR)
 	case c.Simulate < 0:
 		return fmt.Errorf("cannot simulate %d nodes", c.Simulate)
-	case c.EventTTL < 0, c.Retention < 0, c.NodeGracePeriod < 0:
-		return errors.New("the Events' time to live, the retention and the nodes' grace period cannot be negative")
+	case c.EventTTL < 0, c.Retention < 0, c.NodeGracePeriod < 0, c.ConversionTTL < 0:
+		return errors.New("no time to live, retention or grace period can be negative")
 	case c.StoreQuota != 0 && c.StoreQuota < 1<<20:
 		return errors.New("the store's quota must be at least 1 MiB")
 	}

@@ -122,6 +122,9 @@ func (c *Cluster) hosts() []string {
 // serve writes the kubeconfig, and opens the API.
 func (c *Cluster) serve(context.Context) error {
 	certificate := &renewing{hosts: c.hosts, issue: c.keys.CA.IssueServer}
+	if s := c.config.Security; s.CertificateFile != "" {
+		certificate.issue = func(...string) (tls.Certificate, error) { return tls.LoadX509KeyPair(s.CertificateFile, s.KeyFile) }
+	}
 	if _, err := certificate.get(); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/apiservices"
 	"github.com/proa-run/proa/internal/controller/bootstrap"
+	"github.com/proa-run/proa/internal/controller/definitions"
 	"github.com/proa-run/proa/internal/controller/eventexpiry"
 	"github.com/proa-run/proa/internal/controller/roles"
 	"github.com/proa-run/proa/internal/loop"
@@ -37,6 +38,7 @@ func (c *Cluster) startParts(context.Context) error {
 	c.bootstrap = bootstrap.New(c.config.ServiceCIDR, c.front.advertised(), apiservices.Trust(slices.Concat(c.keys.CA.PEM, c.guards.clientCAs), c.keys.FrontProxy.PEM))
 	parts := []loop.Part{
 		{Name: "bootstrap", Start: c.bootstrap.Start}, {Name: "default-roles", Start: roles.Restore}, {Name: "renewal", Start: c.keepCurrent},
+		{Name: "definitions", Start: definitions.Start},
 		{Name: "aggregator", Start: apiservices.Config{Services: c.services, Certificate: c.proxyCertificate().get, Serve: c.api.Aggregate}.Start},
 	}
 	add := func(group string, members []loop.Part) {

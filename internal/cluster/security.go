@@ -19,6 +19,7 @@ import (
 	"github.com/proa-run/proa/internal/auth"
 	"github.com/proa-run/proa/internal/auth/rbac"
 	"github.com/proa-run/proa/internal/auth/tokens"
+	"github.com/proa-run/proa/internal/crd"
 	"github.com/proa-run/proa/internal/registry"
 )
 
@@ -42,6 +43,8 @@ type Security struct {
 	Modes []string
 	// SecretsKeyFile keeps the key of Secrets somewhere else than in the data directory.
 	SecretsKeyFile string
+	// CertificateFile and KeyFile are a certificate to serve in place of the cluster's own.
+	CertificateFile, KeyFile string
 	// Hosts are further names and addresses for the server's certificate.
 	Hosts []string
 	// CertificateLife is how long the certificates last that the cluster issues for itself.
@@ -155,8 +158,8 @@ func (c *Cluster) rulesOf(u registry.User, namespace string) ([]rbacv1.PolicyRul
 func (c *Cluster) admit() {
 	local, chain := c.Client("admission"), c.guards.chain
 	configured := dynamic.Config{Registry: c.registry, Client: local, Services: c.services, Authorizer: chain}
-	// These two are part of authorization, and cannot be switched off.
-	c.registry.Admit(c.guards.roles.NoEscalation(chain), configured.NoSpying())
+	// These cannot be switched off.
+	c.registry.Admit(c.guards.roles.NoEscalation(chain), configured.NoSpying(), crd.Plugin(local))
 	for _, plugin := range slices.Concat(admission.Plugins(local), admission.Guards(local, chain), configured.Plugins(), c.healingPlugins()) {
 		if c.switches.on(plugin.Name, "admission") {
 			c.registry.Admit(plugin)

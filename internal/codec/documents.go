@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
 
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
@@ -44,19 +46,49 @@ func Documents(file io.Reader) (documents [][]byte, err error) {
 	return documents, err
 }
 
+// EachDocument visits the documents of a file, of a folder's manifests, or of "-" for standard input.
+// An error names the file and the document.
+func EachDocument(path string, visit func(document []byte) error) (err error) {
+	entries, notFolder := os.ReadDir(path)
+	if notFolder != nil || path == "-" {
+		return eachInFile(path, visit)
+	}
+	for i := 0; err == nil && i < len(entries); i++ {
+		if name := entries[i].Name(); !entries[i].IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) {
+			err = eachInFile(filepath.Join(path, name), visit)
+		}
+	}
+	return err
+}
+
+func eachInFile(path string, visit func([]byte) error) (err error) {
+	file := os.Stdin
+	if path != "-" {
+		if file, err = os.Open(path); err != nil {
+			return err
+		}
+		defer func() { _ = file.Close() }()
+	}
+	documents, err := Documents(file)
+	for i := 0; err == nil && i < len(documents); i++ {
+		if err = visit(documents[i]); err != nil {
+			err = fmt.Errorf("object %d: %w", i+1, err)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
 // OneDocument reads a file that must hold exactly one.
 func OneDocument(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
+	var documents [][]byte
+	if err := eachInFile(path, func(document []byte) error { documents = append(documents, document); return nil }); err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	documents, err := Documents(file)
-	if err == nil && len(documents) != 1 {
-		err = fmt.Errorf("it must hold one object, and has %d documents", len(documents))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if len(documents) != 1 {
+		return nil, fmt.Errorf("%s must hold one object, and has %d documents", path, len(documents))
 	}
 	return documents[0], nil
 }

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -31,42 +29,12 @@ func kindOf(obj schema.ObjectKind) *kinds.Kind {
 	return nil
 }
 
-// readPath reads a file, a folder's manifests, or "-" for standard input.
 func (s *Snapshot) readPath(path string) (objects []client.Object, err error) {
-	entries, err := os.ReadDir(path)
-	if err != nil || path == "-" {
-		return s.readFile(path)
-	}
-	for _, entry := range entries {
-		if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(entry.Name())) {
-			more, err := s.readFile(filepath.Join(path, entry.Name()))
-			if err != nil {
-				return nil, err
-			}
-			objects = append(objects, more...)
-		}
-	}
-	return objects, nil
-}
-
-func (s *Snapshot) readFile(path string) (objects []client.Object, err error) {
-	file := os.Stdin
-	if path != "-" {
-		if file, err = os.Open(path); err != nil {
-			return nil, err
-		}
-		defer func() { _ = file.Close() }()
-	}
-	documents, err := codec.Documents(file)
-	for i := 0; err == nil && i < len(documents); i++ {
-		if objects, err = s.decode(documents[i], objects); err != nil {
-			err = fmt.Errorf("object %d: %w", i+1, err)
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return objects, nil
+	err = codec.EachDocument(path, func(document []byte) (err error) {
+		objects, err = s.decode(document, objects)
+		return err
+	})
+	return objects, err
 }
 
 // decode appends a document's object, or a List's, as the API would store it.

@@ -9,13 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/proa-run/proa/internal/auth"
-	"github.com/proa-run/proa/internal/codec"
 )
 
-var (
-	coreVersion = corev1.SchemeGroupVersion
-	crds        = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
-)
+var coreVersion = corev1.SchemeGroupVersion
 
 // route is a subresource of the core group that is not the registry's.
 type route struct {
@@ -31,7 +27,7 @@ func coreRoutes() []route {
 		{metav1.APIResource{Name: "pods/attach", Namespaced: true, Kind: "PodAttachOptions", Verbs: stream}, unsupported},
 		{metav1.APIResource{Name: "pods/portforward", Namespaced: true, Kind: "PodPortForwardOptions", Verbs: stream}, unsupported},
 		{metav1.APIResource{Name: "pods/proxy", Namespaced: true, Kind: "PodProxyOptions", Verbs: proxy}, unsupported},
-		{metav1.APIResource{Name: "services/proxy", Namespaced: true, Kind: "ServiceProxyOptions", Verbs: proxy}, unsupported},
+		{metav1.APIResource{Name: "services/proxy", Namespaced: true, Kind: "ServiceProxyOptions", Verbs: proxy}, (*Server).proxyService},
 		{metav1.APIResource{Name: "nodes/proxy", Kind: "NodeProxyOptions", Verbs: proxy}, unsupported},
 	}
 }
@@ -43,12 +39,6 @@ func (s *Server) serveOtherRoute(c *call, resource schema.GroupVersionResource) 
 			c.served = true
 			return route.serve(s, c)
 		}
-	}
-	if resource == crds && c.Verb == "list" {
-		// Before kubectl applies a typed list, it asks whether that is a custom kind, and gives up on a 404.
-		c.w.Header().Set("Content-Type", string(codec.JSON))
-		_, _ = fmt.Fprintf(&c.w, `{"kind":"CustomResourceDefinitionList","apiVersion":%q,"metadata":{},"items":[]}`+"\n", crds.GroupVersion())
-		return nil
 	}
 	group, ok := s.group(resource.GroupVersion())
 	if !ok {

@@ -24,6 +24,7 @@ import (
 	"github.com/proa-run/proa/internal/httpapi/openapi"
 	"github.com/proa-run/proa/internal/httpapi/seats"
 	"github.com/proa-run/proa/internal/registry"
+	"github.com/proa-run/proa/internal/webhook"
 )
 
 // requestTimeout bounds every request but watches and other streams.
@@ -35,6 +36,7 @@ type Config struct {
 	Authenticator *auth.Authenticator
 	Authorizer    auth.Chain
 	Audit         *audit.Log
+	Services      *webhook.Services
 	// Seats bounds the requests in flight.
 	Seats int
 	// Paths are further routes, by the patterns of [http.ServeMux].

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"errors"
 	"fmt"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -82,13 +83,16 @@ func (req *Request) tolerate(oddities []error) error {
 	return nil
 }
 
-// checkKind refuses an object that says it is of another kind. One that says nothing is fine.
+// checkKind refuses an object that says it is of another kind. A built-in one may say nothing.
 func (e *Endpoint) checkKind(obj Object) error {
 	stated := obj.GetObjectKind().GroupVersionKind()
 	if meta, ok := obj.GetObjectKind().(*metav1.TypeMeta); ok {
 		if _, err := schema.ParseGroupVersion(meta.APIVersion); err != nil {
 			return err
 		}
+	}
+	if e.Custom() != nil && (stated.Kind == "" || stated.Version == "") {
+		return errors.New("it must state its apiVersion and kind")
 	}
 	if stated.Kind != "" && stated.Kind != e.Body.Kind {
 		return fmt.Errorf("its kind is %q", stated.Kind)

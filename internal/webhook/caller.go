@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"path"
 	"strconv"
 	"time"
 )
@@ -75,7 +76,7 @@ func New(target Target, services *Services) (*Caller, error) {
 		MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: idleTime, MaxResponseHeaderBytes: maxHeaderBytes,
 	}
 	if target.URL == "" {
-		c.url = url.URL{Scheme: "https", Host: target.Service.hostPort(), Path: target.Path}
+		c.url = url.URL{Scheme: "https", Host: target.Service.hostPort(), Path: path.Join("/", target.Path)}
 		config.ServerName, c.transport.DialContext = target.Service.host(), services.dial
 		return c, nil
 	}
@@ -83,6 +84,8 @@ func New(target Target, services *Services) (*Caller, error) {
 	if err != nil || parsed.Scheme != "https" || parsed.Host == "" {
 		return nil, fmt.Errorf("%q is not a URL that starts with https://", target.URL)
 	}
+	// Upstream cleans the path, and envtest writes one with two slashes.
+	parsed.Path, parsed.RawPath = path.Join("/", parsed.Path), ""
 	c.url = *parsed
 	c.transport.Proxy, c.transport.DialContext = http.ProxyFromEnvironment, (&net.Dialer{Timeout: DefaultTimeout}).DialContext
 	return c, nil

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
@@ -36,6 +37,8 @@ type Endpoint struct {
 	Address string
 	// Node is where it runs, if that is known.
 	Node string
+	// External marks the host of an ExternalName Service.
+	External bool
 }
 
 type endpointKey struct{}
@@ -75,6 +78,23 @@ func (s *Services) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	return s.Dial(ctx, ctx.Value(endpointKey{}).(Endpoint))
 }
 
+// PortOf returns the number of a Service's port, given by its number, by its name, or not at all for the first.
+func (s *Services) PortOf(key client.Key, port string) (int32, error) {
+	service, ok := s.services.Get(key)
+	if !ok {
+		return 0, apierrors.NewNotFound(corev1.Resource("services"), key.Name)
+	}
+	if number, err := strconv.ParseUint(port, 10, 16); err == nil {
+		return int32(number), nil
+	}
+	for _, p := range service.Spec.Ports {
+		if port == "" || p.Name == port {
+			return p.Port, nil
+		}
+	}
+	return 0, apierrors.NewServiceUnavailable(fmt.Sprintf("the Service %s has no port %q", key, port))
+}
+
 // Pick returns one of a Service's ready endpoints, at random.
 func (s *Services) Pick(ref Service) (Endpoint, error) {
 	key := client.Key{Namespace: ref.Namespace, Name: ref.Name}
@@ -83,7 +103,7 @@ func (s *Services) Pick(ref Service) (Endpoint, error) {
 		return Endpoint{}, fmt.Errorf("service %q not found in the namespace %q", ref.Name, ref.Namespace)
 	}
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
-		return Endpoint{Address: join(service.Spec.ExternalName, ref.port())}, nil
+		return Endpoint{Address: join(service.Spec.ExternalName, ref.port()), External: true}, nil
 	}
 	i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool {
 		return p.Port == ref.port() && p.Protocol == corev1.ProtocolTCP

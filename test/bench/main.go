@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/proa-run/proa/internal/isolate"
 	"github.com/proa-run/proa/test/upstream"
 )
 
@@ -23,11 +24,13 @@ type load struct {
 	proaOnly bool
 	// bare leaves the controllers out.
 	bare bool
-	run  func(context.Context, *cluster, options) ([]figure, error)
+	// isolated loads have a webhook, and so need a network of their own, which needs root.
+	isolated bool
+	run      func(context.Context, *cluster, options) ([]figure, error)
 }
 
 var loads = []load{
-	startLoad, podsLoad, selectiveLoad, deploymentsLoad, accessLoad,
+	startLoad, podsLoad, selectiveLoad, deploymentsLoad, accessLoad, customLoad, conversionLoad, definitionsLoad,
 	scheduleLoad("schedule", 5000, 1000, plainPods, 5), scheduleLoad("schedule-large", 10_000, 5000, plainPods, 5), scheduleLoad("schedule-groups", 3000, 1000, groupedPods, 8),
 	scheduleLoad("shapes", 5000, 1000, plainShapes, 1), scheduleLoad("shapes-large", 10_000, 5000, plainShapes, 1), scheduleLoad("shapes-groups", 3000, 1000, groupedShapes, 1),
 }
@@ -84,8 +87,17 @@ func run(ctx context.Context, names []string, o options) error {
 	if _, err := upstream.Program(ctx, "kube-apiserver"); err != nil {
 		return err
 	}
+	if os.Geteuid() == 0 {
+		if err := isolate.Enter(); err != nil {
+			return err
+		}
+	}
 	var results results
 	for _, l := range chosen {
+		if l.isolated && !isolate.Inside() {
+			fmt.Fprintln(os.Stderr, l.name, "is left out: it needs root, for a network namespace")
+			continue
+		}
 		// The systems take turns, so that a change in the machine's pace meets both.
 		for i := range o.runs {
 			for _, s := range []system{proaSystem, upstreamSystem} {

@@ -31,6 +31,8 @@ type cluster struct {
 	isProa  bool
 	// toReadyz and toPods are how long it took to answer /readyz, and until it would take a pod.
 	toReadyz, toPods time.Duration
+	// restart stops proa cleanly, and returns how long it takes to be ready again.
+	restart func(context.Context) (time.Duration, error)
 }
 
 func (c *cluster) stop() {
@@ -71,6 +73,15 @@ func startProa(ctx context.Context, dir string, bare bool, o options) (*cluster,
 	// proa is not ready until it takes pods.
 	c.toReadyz = time.Since(began)
 	c.toPods = c.toReadyz
+	c.restart = func(ctx context.Context) (time.Duration, error) {
+		c.daemons[0].Stop()
+		again, err := startProa(ctx, dir, bare, o)
+		if err != nil {
+			return 0, err
+		}
+		c.client, c.daemons = again.client, again.daemons
+		return again.toReadyz, nil
+	}
 	return c, nil
 }
 

@@ -18,10 +18,10 @@ const module = "github.com/proa-run/proa/"
 var floors = [][]string{
 	{"cmd", "test", "examples"},
 	{"internal/cli"},
-	{"testcluster", "scheduler", "internal/host"},
+	{"testcluster", "scheduler", "internal/host", "internal/standin"},
 	{"internal/runtime"},
 	{"internal/cluster"},
-	{"internal/httpapi", "internal/explain"},
+	{"internal/httpapi", "internal/explain", "internal/evolve"},
 	{"internal/controller"},
 	{"internal/scheduling"},
 	{"scheduler/framework", "internal/node"},

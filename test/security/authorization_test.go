@@ -14,16 +14,16 @@ func binding(role, user string) string {
 func TestABindingHoldsFromItsWriteToItsDeletion(t *testing.T) {
 	admin := start(t, cluster.Security{})
 	reader := admin.as("reader")
-	admin.post(rbac+"clusterroles", "{metadata: {name: one}, rules: [{verbs: [get, list, patch], apiGroups: [''], resources: [configmaps], resourceNames: [one]}]}").is(201)
-	admin.post(rbac+"namespaces/default/rolebindings", binding("one", "reader")).is(201)
-	reader.get(core + "configmaps?fieldSelector=metadata.name%3Done").is(200)
-	reader.get(core+"configmaps").is(403, `User "reader" cannot list resource "configmaps" in API group "" in the namespace "default"`)
-	reader.get(core + "configmaps?fieldSelector=metadata.name!%3Done").is(403)
-	reader.get("/api/v1/namespaces/kube-system/configmaps/one").is(403)
-	reader.do("PATCH", core+"configmaps/one?fieldManager=m", "{apiVersion: v1, kind: ConfigMap, metadata: {name: one}}", "Content-Type", "application/apply-patch+yaml").is(403, "cannot create")
-	reader.post("/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", "{spec: {namespace: default}}").is(201, `"resourceNames":["one"]`)
-	admin.do("DELETE", rbac+"namespaces/default/rolebindings/one-reader", "").is(200)
-	reader.get(core + "configmaps/one").is(403)
+	admin.Post(rbac+"clusterroles", "{metadata: {name: one}, rules: [{verbs: [get, list, patch], apiGroups: [''], resources: [configmaps], resourceNames: [one]}]}").Is(201)
+	admin.Post(rbac+"namespaces/default/rolebindings", binding("one", "reader")).Is(201)
+	reader.Get(core + "configmaps?fieldSelector=metadata.name%3Done").Is(200)
+	reader.Get(core+"configmaps").Is(403, `User "reader" cannot list resource "configmaps" in API group "" in the namespace "default"`)
+	reader.Get(core + "configmaps?fieldSelector=metadata.name!%3Done").Is(403)
+	reader.Get("/api/v1/namespaces/kube-system/configmaps/one").Is(403)
+	reader.Do("PATCH", core+"configmaps/one?fieldManager=m", "{apiVersion: v1, kind: ConfigMap, metadata: {name: one}}", "Content-Type", "application/apply-patch+yaml").Is(403, "cannot create")
+	reader.Post("/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", "{spec: {namespace: default}}").Is(201, `"resourceNames":["one"]`)
+	admin.Do("DELETE", rbac+"namespaces/default/rolebindings/one-reader", "").Is(200)
+	reader.Get(core + "configmaps/one").Is(403)
 }
 
 func TestNobodyGrantsMoreThanTheyHold(t *testing.T) {
@@ -33,47 +33,47 @@ func TestNobodyGrantsMoreThanTheyHold(t *testing.T) {
 	role := func(name, resource string) string {
 		return "{metadata: {name: " + name + "}, rules: [{verbs: [get], apiGroups: [''], resources: [" + resource + "]}]}"
 	}
-	clerk.post(rbac+"clusterroles", role("pods", "pods")).is(201)
-	clerk.post(rbac+"clusterroles", role("secrets", "secrets")).is(403, "not currently held: get secrets")
-	clerk.do("PATCH", rbac+"clusterroles/pods", `{"aggregationRule":{"clusterRoleSelectors":[{}]}}`).is(403)
-	clerk.post(rbac+"clusterrolebindings", binding("pods", "friend")).is(201)
-	clerk.post(rbac+"clusterrolebindings", binding("cluster-admin", "clerk")).is(403)
-	clerk.post(rbac+"clusterrolebindings", binding("later", "clerk")).is(404)
+	clerk.Post(rbac+"clusterroles", role("pods", "pods")).Is(201)
+	clerk.Post(rbac+"clusterroles", role("secrets", "secrets")).Is(403, "not currently held: get secrets")
+	clerk.Do("PATCH", rbac+"clusterroles/pods", `{"aggregationRule":{"clusterRoleSelectors":[{}]}}`).Is(403)
+	clerk.Post(rbac+"clusterrolebindings", binding("pods", "friend")).Is(201)
+	clerk.Post(rbac+"clusterrolebindings", binding("cluster-admin", "clerk")).Is(403)
+	clerk.Post(rbac+"clusterrolebindings", binding("later", "clerk")).Is(404)
 	admin.grant("clerk", "{verbs: [bind, escalate], apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [view, pods]}")
-	clerk.post(rbac+"clusterrolebindings", binding("view", "friend")).is(201)
-	clerk.do("PATCH", rbac+"clusterroles/pods", `{"rules":[{"verbs":["get"],"apiGroups":[""],"resources":["nodes"]}]}`).is(200)
+	clerk.Post(rbac+"clusterrolebindings", binding("view", "friend")).Is(201)
+	clerk.Do("PATCH", rbac+"clusterroles/pods", `{"rules":[{"verbs":["get"],"apiGroups":[""],"resources":["nodes"]}]}`).Is(200)
 }
 
 func TestDefaultRolesAggregateAndAreRestored(t *testing.T) {
 	t.Parallel()
 	config := cluster.Config{DataDir: t.TempDir()}
 	admin := startWith(t, config)
-	admin.post(rbac+"namespaces/default/rolebindings", binding("edit", "editor")).is(201)
+	admin.Post(rbac+"namespaces/default/rolebindings", binding("edit", "editor")).Is(201)
 	editor := admin.as("editor")
-	admin.eventually("edit includes view", func() bool { return editor.get(core+"pods").code == 200 })
-	admin.post(rbac+"clusterroles", `{metadata: {name: more, labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}, rules: [{verbs: [list], apiGroups: [''], resources: [podtemplates]}]}`).is(201)
-	admin.eventually("edit includes the new role", func() bool { return editor.get(core+"podtemplates").code == 200 })
-	admin.do("DELETE", rbac+"clusterroles/more", "").is(200)
-	admin.eventually("edit has lost it", func() bool { return editor.get(core+"podtemplates").code == 403 })
+	admin.eventually("edit includes view", func() bool { return editor.Get(core+"pods").Code == 200 })
+	admin.Post(rbac+"clusterroles", `{metadata: {name: more, labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}, rules: [{verbs: [list], apiGroups: [''], resources: [podtemplates]}]}`).Is(201)
+	admin.eventually("edit includes the new role", func() bool { return editor.Get(core+"podtemplates").Code == 200 })
+	admin.Do("DELETE", rbac+"clusterroles/more", "").Is(200)
+	admin.eventually("edit has lost it", func() bool { return editor.Get(core+"podtemplates").Code == 403 })
 
-	admin.do("PATCH", rbac+"clusterroles/system:discovery", `{"rules":[{"verbs":["get"],"nonResourceURLs":["/metrics"]}]}`).is(200)
-	editor.get("/apis").is(403)
+	admin.Do("PATCH", rbac+"clusterroles/system:discovery", `{"rules":[{"verbs":["get"],"nonResourceURLs":["/metrics"]}]}`).Is(200)
+	editor.Get("/apis").Is(403)
 	must(0, admin.Stop())
 	editor = startWith(t, config).as("editor")
-	editor.get("/apis").is(200)
-	editor.get("/metrics").is(200)
+	editor.Get("/apis").Is(200)
+	editor.Get("/metrics").Is(200)
 }
 
 func TestANodeReachesOnlyWhatItsPodsNeed(t *testing.T) {
 	admin := start(t, cluster.Security{})
 	node := admin.as("system:node:a", "system:nodes")
 	for _, name := range []string{"mine", "theirs"} {
-		admin.post(core+"secrets", named(name)).is(201)
+		admin.Post(core+"secrets", named(name)).Is(201)
 	}
-	uid := admin.post(core+"pods", pod("mine", "nodeName: a, volumes: [{name: v, secret: {secretName: mine}}]")).is(201).field("metadata.uid")
-	otherUID := admin.post(core+"pods", pod("theirs", "nodeName: b, volumes: [{name: v, secret: {secretName: theirs}}]")).is(201).field("metadata.uid")
-	self := node.post("/api/v1/nodes", named("a")).is(201).field("metadata.uid")
-	admin.post("/api/v1/nodes", named("b")).is(201)
+	uid := admin.Post(core+"pods", pod("mine", "nodeName: a, volumes: [{name: v, secret: {secretName: mine}}]")).Is(201).Field("metadata.uid")
+	otherUID := admin.Post(core+"pods", pod("theirs", "nodeName: b, volumes: [{name: v, secret: {secretName: theirs}}]")).Is(201).Field("metadata.uid")
+	self := node.Post("/api/v1/nodes", named("a")).Is(201).Field("metadata.uid")
+	admin.Post("/api/v1/nodes", named("b")).Is(201)
 	bound := func(name, uid string) string {
 		return "{spec: {boundObjectRef: {apiVersion: v1, kind: Pod, name: " + name + ", uid: " + uid + "}}}"
 	}
@@ -101,6 +101,6 @@ func TestANodeReachesOnlyWhatItsPodsNeed(t *testing.T) {
 		{403, "PATCH", "/api/v1/nodes/a", `{"spec":{"taints":[{"key":"k","effect":"NoSchedule"}]}}`}, {403, "GET", "/api/v1/nodes", ""},
 		{201, "POST", leases, named("a")}, {403, "POST", leases, named("b")},
 	} {
-		node.do(c.method, c.path, c.body).is(c.code)
+		node.Do(c.method, c.path, c.body).Is(c.code)
 	}
 }

@@ -26,7 +26,7 @@ func TestEveryRouteRefusesThoseWithoutARole(t *testing.T) {
 	for _, pattern := range admin.Patterns() {
 		paths = append(paths, regexp.MustCompile(`^\w+ |\{\$\}`).ReplaceAllString(pattern, ""))
 	}
-	_, lists, err := discovery.NewDiscoveryClientForConfigOrDie(admin.config).ServerGroupsAndResources()
+	_, lists, err := discovery.NewDiscoveryClientForConfigOrDie(admin.REST).ServerGroupsAndResources()
 	for _, list := range must(lists, err) {
 		prefix := "/apis/" + list.GroupVersion
 		if list.GroupVersion == "v1" {
@@ -53,15 +53,15 @@ func TestEveryRouteRefusesThoseWithoutARole(t *testing.T) {
 			// The scope of a review's URL is checked only after its authorization.
 			line := regexp.MustCompile(`v1/(namespaces/default|watch)/selfsubject`).ReplaceAllString(method+" "+path, "v1/selfsubject")
 			if public.MatchString(line) {
-				nobody.do(method, path, "").is(200)
+				nobody.Do(method, path, "").Is(200)
 				continue
 			}
-			nobody.do(method, path, "{}").is(403)
+			nobody.Do(method, path, "{}").Is(403)
 			if isCoreResource := strings.HasPrefix(path, "/api/v1/"); loggedIn.MatchString(line) && !isCoreResource {
 				continue
 			}
-			if plain.do(method, path, "{}").is(403, `User "plain" cannot`); method == http.MethodGet {
-				upgrader.do(method, path, "", "Connection", "Upgrade", "Upgrade", "websocket").is(403)
+			if plain.Do(method, path, "{}").Is(403, `User "plain" cannot`); method == http.MethodGet {
+				upgrader.Do(method, path, "", "Connection", "Upgrade", "Upgrade", "websocket").Is(403)
 			}
 		}
 	}

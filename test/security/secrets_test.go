@@ -25,9 +25,9 @@ func TestNoFileHoldsASecretBeforeOrAfterARotation(t *testing.T) {
 	t.Parallel()
 	config := cluster.Config{DataDir: t.TempDir(), Security: cluster.Security{SecretsKeyFile: filepath.Join(t.TempDir(), "key")}}
 	admin := startWith(t, config)
-	admin.post(core+"configmaps", "{metadata: {name: c}, data: {k: plain-for-all-to-see}}").is(201)
+	admin.Post(core+"configmaps", "{metadata: {name: c}, data: {k: plain-for-all-to-see}}").Is(201)
 	for i := range 100 {
-		admin.post(core+"secrets", secret(fmt.Sprint("before-", i))).is(201)
+		admin.Post(core+"secrets", secret(fmt.Sprint("before-", i))).Is(201)
 	}
 	search := func() {
 		t.Helper()
@@ -45,22 +45,22 @@ func TestNoFileHoldsASecretBeforeOrAfterARotation(t *testing.T) {
 	if _, err := admin.RotateSecretsKey(cut); err == nil || len(keys()) != 2 {
 		t.Fatalf("the rotation ended with %v and %d keys", err, len(keys()))
 	}
-	admin.post(core+"secrets", secret("between")).is(201)
+	admin.Post(core+"secrets", secret("between")).Is(201)
 	must(0, admin.Stop())
 	admin = startWith(t, config)
 	var writers sync.WaitGroup
 	for i := range 50 {
-		writers.Go(func() { admin.post(core+"secrets", secret(fmt.Sprint("during-", i))) })
+		writers.Go(func() { admin.Post(core+"secrets", secret(fmt.Sprint("during-", i))) })
 	}
-	admin.post(cluster.RotationPath, "").is(200)
+	admin.Post(cluster.RotationPath, "").Is(200)
 	writers.Wait()
 	must(0, admin.Stop())
 	if search(); len(keys()) != 1 || keys()[0] == first {
 		t.Fatal("the former key is still there")
 	}
 	admin = startWith(t, config)
-	if all := admin.get(core + "secrets").is(200); all.field("items.#") != "151" {
-		t.Errorf("%s Secrets can be read", all.field("items.#"))
+	if all := admin.Get(core + "secrets").Is(200); all.Field("items.#") != "151" {
+		t.Errorf("%s Secrets can be read", all.Field("items.#"))
 	}
 	must(0, admin.Stop())
 	config.Security.SecretsKeyFile = ""
@@ -73,14 +73,14 @@ func TestAFirstFormatDirectoryGetsItsNewKeysOnce(t *testing.T) {
 	t.Parallel()
 	config := cluster.Config{DataDir: t.TempDir()}
 	admin := startWith(t, config)
-	admin.post(core+"secrets", secret("s")).is(201)
+	admin.Post(core+"secrets", secret("s")).Is(201)
 	must(0, admin.Stop())
 	marker, signing := admin.Dir().Join("proa.json"), admin.Dir().Join("keys", "accounts.key")
 	must(0, os.WriteFile(marker, []byte(strings.Replace(string(must(os.ReadFile(marker))), `"format": 2`, `"format": 1`, 1)), 0o600))
 	must(0, os.Remove(signing))
 	must(0, os.Remove(admin.Dir().Join("keys", "front-proxy-ca.pem")))
 	admin = startWith(t, config)
-	admin.get(core + "secrets/s").is(200)
+	admin.Get(core + "secrets/s").Is(200)
 	must(0, admin.Stop())
 	must(0, os.Remove(signing))
 	if _, err := cluster.Start(t.Context(), config); !strings.Contains(fmt.Sprint(err), "accounts.key is missing") {
@@ -97,23 +97,27 @@ func TestTheAuditLogFollowsItsPolicyAndHoldsNoSecret(t *testing.T) {
 		Path: filepath.Join(dir, "audit.log"), PolicyFile: writeFile(t, `{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], omitManagedFields: true,
  rules: [{level: None, nonResourceURLs: [/readyz]}, {level: RequestResponse}]}`),
 	}}})
-	admin.get("/readyz").is(200)
-	id := admin.post(core+"configmaps", "{metadata: {name: c}, data: {k: visible}}").is(201).header.Get("Audit-Id")
-	admin.post(core+"secrets", secret("s")).is(201)
-	admin.do("PATCH", core+"secrets/s", `{"stringData":{"other":"`+hush+`"},"type":"changed"}`).is(422)
-	admin.get(core + "secrets").is(200)
+	admin.Get("/readyz").Is(200)
+	id := admin.Post(core+"configmaps", "{metadata: {name: c}, data: {k: visible}}").Is(201).Header.Get("Audit-Id")
+	admin.Post(core+"secrets", secret("s")).Is(201)
+	admin.Do("PATCH", core+"secrets/s", `{"stringData":{"other":"`+hush+`"},"type":"changed"}`).Is(422)
+	admin.Get(core + "secrets").Is(200)
 	token := admin.token("default", "")
-	admin.post("/apis/authentication.k8s.io/v1/tokenreviews", "{spec: {token: "+token+"}}").is(201)
-	admin.bearing(hush).get("/apis").is(401)
-	admin.do("GET", core+"pods", "", "Impersonate-User", "guest").is(403)
+	admin.Post("/apis/authentication.k8s.io/v1/tokenreviews", "{spec: {token: "+token+"}}").Is(201)
+	admin.bearing(hush).Get("/apis").Is(401)
+	admin.Do("GET", core+"pods", "", "Impersonate-User", "guest").Is(403)
 	var text string
 	admin.eventually("all are recorded", func() bool {
 		text = string(must(os.ReadFile(filepath.Join(dir, "audit.log"))))
 		return strings.Count(text, "\n") >= 8
 	})
-	record := answer{T: t, text: text}.is(0, `"auditID":"`+id, `"requestObject":{"data":{"k":"visible"}`, `"responseObject":{"apiVersion":"v1","data":{"k":"visible"}`,
-		`"code":401`, `"impersonatedUser":{"username":"guest"`, `"authorization.k8s.io/decision":"forbid"`)
-	if strings.Contains(record.text, "readyz") || strings.Contains(record.text, "managedFields") {
+	for _, part := range []string{`"auditID":"` + id, `"requestObject":{"data":{"k":"visible"}`, `"responseObject":{"apiVersion":"v1","data":{"k":"visible"}`,
+		`"code":401`, `"impersonatedUser":{"username":"guest"`, `"authorization.k8s.io/decision":"forbid"`} {
+		if !strings.Contains(text, part) {
+			t.Errorf("%s is not in the log:\n%s", part, text)
+		}
+	}
+	if strings.Contains(text, "readyz") || strings.Contains(text, "managedFields") {
 		t.Errorf("the log holds too much:\n%s", text)
 	}
 	for _, value := range []string{hush, token} {

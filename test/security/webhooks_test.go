@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/proa-run/proa/internal/cluster"
+	"github.com/proa-run/proa/test/ask"
 )
 
 func init() { log.SetLogger(logr.Discard()) }
@@ -34,7 +35,7 @@ type hooks struct {
 
 func startHooks(t *testing.T) hooks {
 	h := hooks{user: start(t, cluster.Security{}), ServeMux: http.NewServeMux()}
-	server, authority := serve(t, h.ServeMux)
+	server, authority := ask.Serve(t, h.ServeMux)
 	h.url, h.authority = server.URL, authority
 	return h
 }
@@ -43,8 +44,8 @@ func startHooks(t *testing.T) hooks {
 func (h hooks) add(sort, name, resources, more string, handler http.Handler) {
 	h.Helper()
 	h.Handle("/"+name, handler)
-	h.post(rules+sort+"webhookconfigurations", fmt.Sprintf(`{metadata: {name: %s}, webhooks: [{name: %[1]s.example.com, sideEffects: None, admissionReviewVersions: [v1],
- clientConfig: {url: "%s/%[1]s", caBundle: %[3]s}, rules: [{operations: ['*'], apiGroups: ['*'], apiVersions: [v1], resources: [%s]}], %s}]}`, name, h.url, h.authority, resources, more)).is(201)
+	h.Post(rules+sort+"webhookconfigurations", fmt.Sprintf(`{metadata: {name: %s}, webhooks: [{name: %[1]s.example.com, sideEffects: None, admissionReviewVersions: [v1],
+ clientConfig: {url: "%s/%[1]s", caBundle: %[3]s}, rules: [{operations: ['*'], apiGroups: ['*'], apiVersions: [v1], resources: [%s]}], %s}]}`, name, h.url, h.authority, resources, more)).Is(201)
 }
 
 func answering(answer func(admission.Request) admission.Response) http.Handler {
@@ -79,15 +80,15 @@ func TestOneWebhookInjectsASidecarAndAnotherRejects(t *testing.T) {
 	h := startHooks(t)
 	h.add("mutating", "inject", "pods", "", admission.WithDefaulter[*corev1.Pod](scheme.Scheme, podRules{}))
 	h.add("validating", "judge", "pods", "", admission.WithValidator[*corev1.Pod](scheme.Scheme, podRules{}))
-	made := h.post(core+"pods", pod("p", "")).is(201, "it has 2 containers")
-	if sidecar := gjson.Get(made.text, "spec.containers.1"); sidecar.Get("imagePullPolicy").Str != "IfNotPresent" || sidecar.Get("volumeMounts.#").Int() != 1 {
+	made := h.Post(core+"pods", pod("p", "")).Is(201, "it has 2 containers")
+	if sidecar := gjson.Get(made.Text, "spec.containers.1"); sidecar.Get("imagePullPolicy").Str != "IfNotPresent" || sidecar.Get("volumeMounts.#").Int() != 1 {
 		t.Errorf("the sidecar lacks its defaults or its token: %s", sidecar)
 	}
-	h.post(core+"pods", pod("rude", "hostNetwork: true")).is(403, `admission webhook "judge.example.com" denied the request: stay off`)
-	h.do("DELETE", core+"pods/p", "").is(403, "p stays")
+	h.Post(core+"pods", pod("rude", "hostNetwork: true")).Is(403, `admission webhook "judge.example.com" denied the request: stay off`)
+	h.Do("DELETE", core+"pods/p", "").Is(403, "p stays")
 
-	h.post("/apis/apps/v1/namespaces/default/replicasets", "{metadata: {name: set}, spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: main, image: app}]}}}}").is(201)
-	h.eventually("a controller's pod gets the sidecar", func() bool { return strings.Contains(h.get(core+"pods?labelSelector=a").text, "proxy:1") })
+	h.Post("/apis/apps/v1/namespaces/default/replicasets", "{metadata: {name: set}, spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {containers: [{name: main, image: app}]}}}}").Is(201)
+	h.eventually("a controller's pod gets the sidecar", func() bool { return strings.Contains(h.Get(core+"pods?labelSelector=a").Text, "proxy:1") })
 }
 
 func TestAWebhookSeesWhatItSelectsInTheFormThatItAsksFor(t *testing.T) {
@@ -98,20 +99,20 @@ func TestAWebhookSeesWhatItSelectsInTheFormThatItAsksFor(t *testing.T) {
 	h.add("validating", "picky", "configmaps", `objectSelector: {matchLabels: {check: me}}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}},
  matchConditions: [{name: c, expression: "object.metadata.name != 'spared'"}]`, echo)
 	labelled := func(name string) string { return "{metadata: {name: " + name + ", labels: {check: me}}}" }
-	h.post(core+"configmaps?dryRun=All", labelled("a")).is(201, "saw ConfigMap/a as v1, dry run true")
-	for _, unseen := range []answer{h.post(core+"configmaps", named("plain")), h.post(core+"configmaps", labelled("spared")), h.post("/api/v1/namespaces/kube-public/configmaps", labelled("b"))} {
-		if unseen.is(201).header.Get("Warning") != "" {
-			t.Errorf("the webhook saw %s", unseen.text)
+	h.Post(core+"configmaps?dryRun=All", labelled("a")).Is(201, "saw ConfigMap/a as v1, dry run true")
+	for _, unseen := range []ask.Answer{h.Post(core+"configmaps", named("plain")), h.Post(core+"configmaps", labelled("spared")), h.Post("/api/v1/namespaces/kube-public/configmaps", labelled("b"))} {
+		if unseen.Is(201).Header.Get("Warning") != "" {
+			t.Errorf("the webhook saw %s", unseen.Text)
 		}
 	}
 	h.add("validating", "old", "horizontalpodautoscalers", "", echo)
-	h.post("/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers", "{metadata: {name: h}, spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: d}}}").is(201, "saw HorizontalPodAutoscaler/h as v1")
+	h.Post("/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers", "{metadata: {name: h}, spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: d}}}").Is(201, "saw HorizontalPodAutoscaler/h as v1")
 
 	h.add("mutating", "cap", "replicationcontrollers/scale", "", answering(func(admission.Request) admission.Response {
 		return admission.Patched("", jsonpatch.NewOperation("add", "/spec/replicas", 2))
 	}))
-	h.post(core+"replicationcontrollers", "{metadata: {name: c}, spec: {template: {metadata: {labels: {a: b}}, spec: {containers: [{name: main, image: app}]}}}}").is(201)
-	h.do("PATCH", core+"replicationcontrollers/c/scale", `{"spec":{"replicas":50}}`).is(200, `"spec":{"replicas":2}`)
+	h.Post(core+"replicationcontrollers", "{metadata: {name: c}, spec: {template: {metadata: {labels: {a: b}}, spec: {containers: [{name: main, image: app}]}}}}").Is(201)
+	h.Do("PATCH", core+"replicationcontrollers/c/scale", `{"spec":{"replicas":50}}`).Is(200, `"spec":{"replicas":2}`)
 }
 
 func TestAWebhookIsCalledAgainIfALaterOneChangesTheObject(t *testing.T) {
@@ -124,11 +125,11 @@ func TestAWebhookIsCalledAgainIfALaterOneChangesTheObject(t *testing.T) {
 	const only = "objectSelector: {matchLabels: {a: b}}"
 	h.add("mutating", "a", "configmaps", only+", reinvocationPolicy: IfNeeded", counts("a"))
 	h.add("mutating", "b", "configmaps", only, counts("b"))
-	h.post(core+"configmaps", "{metadata: {name: c, labels: {a: b}}, data: {k: v}}").is(201, `"a":"xx","b":"x"`)
+	h.Post(core+"configmaps", "{metadata: {name: c, labels: {a: b}}, data: {k: v}}").Is(201, `"a":"xx","b":"x"`)
 	h.add("mutating", "c", "configmaps", only, answering(func(admission.Request) admission.Response {
 		return admission.Patched("", jsonpatch.NewOperation("add", "/metadata/namespace", "kube-system"))
 	}))
-	h.post(core+"configmaps", "{metadata: {name: d, labels: {a: b}}, data: {k: v}}").is(500, "c.example.com", "cannot become kube-system/d")
+	h.Post(core+"configmaps", "{metadata: {name: d, labels: {a: b}}, data: {k: v}}").Is(500, "c.example.com", "cannot become kube-system/d")
 }
 
 func TestValidatingWebhooksAreCalledTogether(t *testing.T) {
@@ -146,7 +147,7 @@ func TestValidatingWebhooksAreCalledTogether(t *testing.T) {
 			return admission.Allowed("")
 		}))
 	}
-	h.post(core+"secrets", named("s")).is(201)
+	h.Post(core+"secrets", named("s")).Is(201)
 }
 
 func TestABrokenWebhookIsNamedAndCanBeRepaired(t *testing.T) {
@@ -168,8 +169,8 @@ func TestABrokenWebhookIsNamedAndCanBeRepaired(t *testing.T) {
 		}
 	}))
 	for name, words := range map[string]string{"hangs": "did not answer in time", "redirects": "not followed", "floods": "longer than", "confuses": "uid", "babbles": "no AdmissionReview"} {
-		h.post(core+"secrets", named(name)).is(500, `failed calling webhook "broken.example.com"`, words)
+		h.Post(core+"secrets", named(name)).Is(500, `failed calling webhook "broken.example.com"`, words)
 	}
-	h.do("PATCH", rules+"mutatingwebhookconfigurations/broken", `[{"op":"add","path":"/webhooks/0/failurePolicy","value":"Ignore"}]`, "Content-Type", "application/json-patch+json").is(200)
-	h.post(core+"secrets", named("babbles")).is(201)
+	h.Do("PATCH", rules+"mutatingwebhookconfigurations/broken", `[{"op":"add","path":"/webhooks/0/failurePolicy","value":"Ignore"}]`, "Content-Type", "application/json-patch+json").Is(200)
+	h.Post(core+"secrets", named("babbles")).Is(201)
 }

@@ -99,14 +99,14 @@ type grant struct {
 }
 
 func (g grant) String() string {
-	binding, kind := fmt.Sprintf("ClusterRoleBinding %q", g.binding), "Role"
+	binding, kind := `ClusterRoleBinding "`+g.binding, "Role"
 	if g.namespace != "" {
-		binding = fmt.Sprintf("RoleBinding %q", g.binding+"/"+g.namespace)
+		binding = `RoleBinding "` + g.binding + "/" + g.namespace
 	}
 	if g.isCluster {
 		kind = "ClusterRole"
 	}
-	return fmt.Sprintf("RBAC: allowed by %s of %s %q", binding, kind, g.name)
+	return "RBAC: allowed by " + binding + `" of ` + kind + ` "` + g.name + `"`
 }
 
 func (a *Authorizer) grantsOf(u registry.User, namespace string) (grants []grant) {

@@ -54,6 +54,8 @@ type claims struct {
 	SecretName string `json:"kubernetes.io/serviceaccount/secret.name,omitempty"`
 	Account    string `json:"kubernetes.io/serviceaccount/service-account.name,omitempty"`
 	AccountUID string `json:"kubernetes.io/serviceaccount/service-account.uid,omitempty"`
+
+	identity *auth.Identity
 }
 
 // binding is the objects that a token dies with.
@@ -105,6 +107,7 @@ func (a *Accounts) verify(token string) (*claims, error) {
 	if parsed, err := jwt.ParseSigned(token, []jose.SignatureAlgorithm{jose.ES256}); err != nil || parsed.Claims(a.public, c) != nil {
 		return nil, errors.New("the token does not bear this cluster's signature")
 	}
+	c.identity = c.identify()
 	a.verified.Add(hash, c)
 	return c, nil
 }
@@ -115,9 +118,8 @@ func (a *Accounts) Identify(_ context.Context, token string, _ []string) (*auth.
 	if c == nil {
 		return nil, err
 	}
-	b, now := c.Bound, a.clock.Now()
+	b, now := c.binding(), a.clock.Now()
 	if c.Issuer == secretIssuer {
-		b = binding{Namespace: c.Namespace, Account: ref{c.Account, c.AccountUID}}
 		secret, ok := client.For[*corev1.Secret](a.client).Get(client.Key{Namespace: c.Namespace, Name: c.SecretName})
 		if !ok || secret.DeletionTimestamp != nil || subtle.ConstantTimeCompare(secret.Data[corev1.ServiceAccountTokenKey], []byte(token)) != 1 {
 			return nil, errors.New("the token's Secret no longer holds it")
@@ -128,7 +130,19 @@ func (a *Accounts) Identify(_ context.Context, token string, _ []string) (*auth.
 	if err := a.checkAlive(b, now); err != nil {
 		return nil, err
 	}
-	extra := map[string]authenticationv1.ExtraValue{}
+	return c.identity, nil
+}
+
+// binding returns what the token dies with.
+func (c *claims) binding() binding {
+	if c.Issuer == secretIssuer {
+		return binding{Namespace: c.Namespace, Account: ref{c.Account, c.AccountUID}}
+	}
+	return c.Bound
+}
+
+func (c *claims) identify() *auth.Identity {
+	b, extra := c.binding(), map[string]authenticationv1.ExtraValue{}
 	for key, value := range map[string]string{
 		serviceaccount.PodNameKey: b.Pod.Name, serviceaccount.PodUIDKey: b.Pod.UID, serviceaccount.NodeNameKey: b.Node.Name, serviceaccount.NodeUIDKey: b.Node.UID,
 	} {
@@ -141,7 +155,7 @@ func (a *Accounts) Identify(_ context.Context, token string, _ []string) (*auth.
 	}
 	return &auth.Identity{Audiences: c.Audience, User: authenticationv1.UserInfo{
 		Username: c.Subject, UID: b.Account.UID, Groups: serviceaccount.MakeGroupNames(b.Namespace), Extra: extra,
-	}}, nil
+	}}
 }
 
 func (a *Accounts) checkAlive(b binding, now time.Time) error {

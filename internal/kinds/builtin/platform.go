@@ -3,6 +3,7 @@ package builtin
 import (
 	"github.com/proa-run/proa/internal/kinds"
 	"github.com/proa-run/proa/internal/kinds/admissionregistration"
+	"github.com/proa-run/proa/internal/kinds/apiextensions"
 	"github.com/proa-run/proa/internal/kinds/apiregistration"
 	"github.com/proa-run/proa/internal/kinds/authentication"
 	"github.com/proa-run/proa/internal/kinds/authorization"
@@ -41,7 +42,7 @@ func platform(ranges Ranges) []*kinds.Kind {
 		admissionregistration.ValidatingAdmissionPolicy(),
 		admissionregistration.ValidatingAdmissionPolicyBinding(),
 		admissionregistration.ValidatingWebhookConfiguration(),
-		apiregistration.APIService(),
+		apiregistration.APIService(), apiextensions.CustomResourceDefinition(),
 		authentication.SelfSubjectReview(),
 		authentication.TokenReview(),
 		authorization.LocalSubjectAccessReview(),

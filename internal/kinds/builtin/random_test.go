@@ -15,6 +15,7 @@ import (
 	"time"
 
 	gocmp "github.com/google/go-cmp/cmp"
+	crdv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,6 +58,8 @@ func randomObject(t *testing.T, k *kinds.Kind, seed int64) kinds.Object {
 		func(r *runtime.RawExtension, c randfill.Continue) {
 			r.Raw = []byte([]string{"{}", "[]", "1"}[c.Intn(3)])
 		},
+		// Schemas nest without end, and the library validates them.
+		func(*crdv1.JSONSchemaProps, randfill.Continue) {},
 		func(*metav1.TypeMeta, randfill.Continue) {},
 		func(*metav1.ManagedFieldsEntry, randfill.Continue) {},
 	).Fill(filled)

@@ -49,6 +49,12 @@ func (d *Daemon) Kill() {
 	<-d.ended
 }
 
+// Stop asks the program to end, and waits until it has.
+func (d *Daemon) Stop() {
+	_ = d.cmd.Process.Signal(os.Interrupt)
+	<-d.ended
+}
+
 // Await calls ready every few milliseconds until it returns nil. It gives up when the program
 // ends, when ctx does, or after five minutes.
 func (d *Daemon) Await(ctx context.Context, ready func(context.Context) error) error {
