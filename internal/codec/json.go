@@ -18,8 +18,20 @@ var cleanly = jsonv2.JoinOptions(jsonv2.RejectUnknownMembers(true), jsonv2.WithU
 // DecodeJSON fills the empty object into from text, as upstream does, and returns the fields that are
 // unknown or given twice. It applies no limits.
 func DecodeJSON(text []byte, into any) (oddities []error, err error) {
+	return decodeJSON(text, into, cleanly)
+}
+
+// DecodeStored is DecodeJSON for text that we encoded, in which no name can repeat.
+func DecodeStored(text []byte, into any) error {
+	_, err := decodeJSON(text, into, trustingly)
+	return err
+}
+
+var trustingly = jsonv2.JoinOptions(cleanly, jsontext.AllowDuplicateNames(true))
+
+func decodeJSON(text []byte, into any, options jsonv2.Options) (oddities []error, err error) {
 	// Most input is clean, and a stricter decoder reads it in less than half the time.
-	if jsonv2.Unmarshal(text, into, cleanly) == nil {
+	if jsonv2.Unmarshal(text, into, options) == nil {
 		return nil, nil
 	}
 	reflect.ValueOf(into).Elem().SetZero()

@@ -24,8 +24,7 @@ type Entry struct {
 // decode returns the object that stored JSON holds.
 func (c *Collection) decode(stored []byte) (Object, error) {
 	obj := c.resource.New()
-	_, err := codec.DecodeJSON(stored, obj)
-	return obj, err
+	return obj, codec.DecodeStored(stored, obj)
 }
 
 // newEntry makes an entry of stored JSON and the object that it decodes to, which it takes over.

@@ -3,11 +3,15 @@ package store
 import (
 	"bytes"
 	"context"
+	"errors"
+	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -71,10 +75,14 @@ func (s *Store) apply(kv *mvccpb.KeyValue, deleted bool) {
 func (s *Store) load(ctx context.Context) error {
 	values, claimed := map[*Collection]map[string]value{}, map[string]bool{}
 	var revision int64
+	// Decoding is most of a start, so every core takes part.
+	var decoders errgroup.Group
+	var mu sync.Mutex
+	decoders.SetLimit(2 * runtime.GOMAXPROCS(0))
 	for from, more := firstKey, true; more; {
 		page, err := s.etcd.Get(ctx, from, clientv3.WithFromKey(), clientv3.WithLimit(loadPage), clientv3.WithRev(revision))
 		if err != nil {
-			return err
+			return errors.Join(err, decoders.Wait())
 		}
 		if revision == 0 {
 			revision = page.Header.Revision
@@ -86,15 +94,22 @@ func (s *Store) load(ctx context.Context) error {
 			} else if strings.HasPrefix(key, claimPrefix) {
 				claimed[key] = true
 			} else if c, path := s.locate(key); c != nil {
-				if values[c] == nil {
-					values[c] = map[string]value{}
-				}
-				values[c][path] = c.read(key, path, kv)
+				decoders.Go(func() error {
+					v := c.read(key, path, kv)
+					mu.Lock()
+					defer mu.Unlock()
+					if values[c] == nil {
+						values[c] = map[string]value{}
+					}
+					values[c][path] = v
+					return nil
+				})
 			}
 			from = key + firstKey
 		}
 		more = page.More
 	}
+	_ = decoders.Wait()
 	s.claims.replace(claimed)
 	s.collections.replace(values, revision)
 	s.advance(revision)

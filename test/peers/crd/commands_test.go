@@ -197,7 +197,8 @@ func TestMigrateSurvivesWritersAndAKillAndRollsBack(t *testing.T) {
 		}
 		began := time.Now()
 		_, result, _ := strings.Cut(s.run(migrate+"--to v2 -o json", 0), "{")
-		if skipped := gjson.Get("{"+result, "current").Int(); skipped < int64(migrated/2) || s.storedVersions() != `["v2"]` {
+		// What a writer has touched in v1 since then has an owner to repair again.
+		if skipped := gjson.Get("{"+result, "current").Int(); skipped < int64(migrated/4) || s.storedVersions() != `["v2"]` {
 			s.Errorf("the second run skipped %d objects, and left %s", skipped, s.storedVersions())
 		}
 		s.run(migrate+"--rollback", 0)
