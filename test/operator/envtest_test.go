@@ -31,6 +31,8 @@ func TestAPlainEnvtestSuite(t *testing.T) {
 	}
 	began := time.Now()
 	env := &envtest.Environment{Scheme: Scheme(), CRDDirectoryPaths: []string{"config/crd"}, WebhookInstallOptions: envtest.WebhookInstallOptions{Paths: []string{"config/webhook"}}}
+	// Upstream finds no address of its own in a network without a route.
+	env.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "192.0.2.1")
 	admin := must(env.Start())
 	started := time.Since(began)
 	t.Cleanup(func() {
