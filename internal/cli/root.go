@@ -10,7 +10,9 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	klog "k8s.io/klog/v2"
 )
 
 // Main runs the command that args name, and returns its exit code.
@@ -25,6 +27,7 @@ func Main(args []string) int {
 	context.AfterFunc(ctx, stop)
 
 	keepHeadroom()
+	klog.SetLogger(logr.Discard()) // the libraries for streams report each client that hangs up
 	root := &cobra.Command{
 		Use:           "proa",
 		Short:         "Kubernetes in one program",

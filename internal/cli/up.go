@@ -23,6 +23,7 @@ import (
 
 type upCommand struct {
 	*serverFlags
+	host      host.Config
 	detach    bool
 	manifests []string
 }
@@ -40,6 +41,7 @@ pods keep running, and the next start takes them over.`,
 		Args:    cobra.NoArgs,
 	}
 	up := &upCommand{serverFlags: addServerFlags(cmd)}
+	addNodeFlags(cmd.Flags(), &up.host)
 	cmd.Flags().BoolVarP(&up.detach, "detach", "d", false, "return once a pod can run, and go on in the background")
 	cmd.Flags().StringArrayVar(&up.manifests, "apply", nil, "a `path` to apply once ready, as by kubectl apply -f; may be repeated")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -73,7 +75,8 @@ func (up *upCommand) run(cmd *cobra.Command, parent *detach.Parent) error {
 
 func (up *upCommand) start(cmd *cobra.Command, parent *detach.Parent) (*host.Host, error) {
 	began := time.Now()
-	h, err := host.Start(cmd.Context(), host.Config{Cluster: up.clusterConfig(cmd.ErrOrStderr()), RuntimeCommand: runtimeArguments})
+	up.host.Cluster, up.host.RuntimeCommand = up.clusterConfig(cmd.ErrOrStderr()), runtimeArguments
+	h, err := host.Start(cmd.Context(), up.host)
 	if err != nil {
 		return nil, err
 	}

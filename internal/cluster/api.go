@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/proa-run/proa/internal/auth"
 	"github.com/proa-run/proa/internal/httpapi"
 	"github.com/proa-run/proa/internal/kinds"
 	"github.com/proa-run/proa/internal/registry"
@@ -23,15 +24,16 @@ func (c *Cluster) buildAPI(context.Context) error {
 	c.registry.AddComputed(componentStatusKind(), c.componentStatuses)
 	c.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), storeMetrics{c})
 	c.api = httpapi.New(httpapi.Config{
-		Registry:      c.registry,
-		Authenticator: &c.guards.Authenticator,
-		Authorizer:    c.guards.chain,
-		Audit:         c.guards.audit,
-		Seats:         c.config.Security.Seats,
-		Services:      c.services,
-		Paths:         paths,
-		Metrics:       c.metrics.Registry,
-		Log:           c.config.Log,
+		Registry:           c.registry,
+		Authenticator:      &c.guards.Authenticator,
+		Authorizer:         c.guards.chain,
+		Audit:              c.guards.audit,
+		Seats:              c.config.Security.Seats,
+		Services:           c.services,
+		Paths:              paths,
+		KubeletCertificate: clientCertificate(c.keys.CA, "kube-apiserver-kubelet-client", auth.Masters).get,
+		Metrics:            c.metrics.Registry,
+		Log:                c.config.Log,
 		Checks: []httpapi.Check{
 			{Name: "etcd", Vital: true, Run: c.store.Sync},
 			{Name: "parts", Run: c.checkStarted},

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/proa-run/proa/internal/controller/apiservices"
 	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/pki"
 )
 
 // addressCheck is how often the host's addresses are read for the `kubernetes` Service.
@@ -44,9 +44,9 @@ func (r *renewing) get() (*tls.Certificate, error) {
 	return r.current, nil
 }
 
-func (c *Cluster) proxyCertificate() *renewing {
+func clientCertificate(authority *pki.Authority, user string, groups ...string) *renewing {
 	return &renewing{hosts: func() []string { return nil }, issue: func(...string) (tls.Certificate, error) {
-		pair, err := c.keys.FrontProxy.IssueClient(apiservices.ProxyName)
+		pair, err := authority.IssueClient(user, groups...)
 		if err != nil {
 			return tls.Certificate{}, err
 		}

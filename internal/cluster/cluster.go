@@ -24,6 +24,7 @@ import (
 	"github.com/proa-run/proa/internal/kinds/apiextensions"
 	"github.com/proa-run/proa/internal/kinds/builtin"
 	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/node/usage"
 	"github.com/proa-run/proa/internal/pki"
 	"github.com/proa-run/proa/internal/registry"
 	"github.com/proa-run/proa/internal/store"
@@ -48,6 +49,7 @@ type Cluster struct {
 	switches  switches
 	scheduler loop.Part
 	services  *webhook.Services
+	usage     usage.Sources
 	ready     atomic.Bool
 	// quotaLocks are shared by the admission plugin and the controller.
 	quotaLocks quota.Locks
@@ -141,8 +143,14 @@ func (c *Cluster) RESTConfig() *rest.Config { return rest.CopyConfig(c.admin.Loa
 // Client returns a local client, which writes as a field manager of the given name.
 func (c *Cluster) Client(name string) client.Interface { return c.registry.Client(name, c.fence) }
 
-// AttachNode makes a node's logs reachable. The handler serves the routes of upstream's kubelet.
+// AttachNode makes a node's logs and streams reachable. The handler serves the routes of upstream's kubelet.
 func (c *Cluster) AttachNode(name string, handler http.Handler) { c.api.AttachNode(name, handler) }
+
+// ReportUsage feeds the metrics API and the autoscaler from source too.
+func (c *Cluster) ReportUsage(source usage.Source) error {
+	c.usage.Add(source)
+	return c.ServeGroup(usage.Resources(), usage.Handler(c.Client("metrics"), &c.usage))
+}
 
 // ServeGroup lists an API group version in discovery, and passes its requests to handler.
 func (c *Cluster) ServeGroup(resources metav1.APIResourceList, handler http.Handler) error {

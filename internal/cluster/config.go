@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/utils/clock"
 
@@ -37,6 +38,9 @@ type Config struct {
 	ServiceCIDR, PodCIDR netip.Prefix
 	// Simulate is the number of simulated nodes.
 	Simulate int
+	// NodeLabels and NodeTaints are given to each of them.
+	NodeLabels map[string]string
+	NodeTaints []corev1.Taint
 	// Disable names parts, groups of parts and admission plugins to leave out.
 	Disable []string
 	// Keep names parts that run although their group is disabled.

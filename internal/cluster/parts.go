@@ -39,7 +39,7 @@ func (c *Cluster) startParts(context.Context) error {
 	parts := []loop.Part{
 		{Name: "bootstrap", Start: c.bootstrap.Start}, {Name: "default-roles", Start: roles.Restore}, {Name: "renewal", Start: c.keepCurrent},
 		{Name: "definitions", Start: definitions.Start},
-		{Name: "aggregator", Start: apiservices.Config{Services: c.services, Certificate: c.proxyCertificate().get, Serve: c.api.Aggregate}.Start},
+		{Name: "aggregator", Start: apiservices.Config{Services: c.services, Certificate: clientCertificate(c.keys.FrontProxy, apiservices.ProxyName).get, Serve: c.api.Aggregate}.Start},
 	}
 	add := func(group string, members []loop.Part) {
 		c.switches.known = append(c.switches.known, group)
@@ -49,12 +49,12 @@ func (c *Cluster) startParts(context.Context) error {
 			}
 		}
 	}
-	nodes, source, err := c.simulatedNodes()
+	nodes, err := c.simulatedNodes()
 	if err != nil {
 		return err
 	}
 	add("event-expiry", []loop.Part{{Name: "event-expiry", Start: eventexpiry.After(c.config.EventTTL)}})
-	add(controllersGroup, slices.Concat(c.healingControllers(source), c.workloadControllers()))
+	add(controllersGroup, slices.Concat(c.healingControllers(&c.usage), c.workloadControllers()))
 	add(schedulerGroup, []loop.Part{c.scheduler})
 	add(nodesGroup, nodes)
 	if err := c.switches.checkNames(); err != nil {

@@ -3,19 +3,19 @@ package cluster
 import (
 	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/node/simulated"
-	"github.com/proa-run/proa/internal/node/usage"
 	"github.com/proa-run/proa/internal/version"
 )
 
-// simulatedNodes returns the part that plays them, and the source of their usage.
-func (c *Cluster) simulatedNodes() ([]loop.Part, usage.Source, error) {
-	fleet := simulated.New(simulated.Config{Nodes: c.config.Simulate, PodCIDR: c.config.PodCIDR, Version: version.Kubernetes})
+// simulatedNodes returns the part that plays them.
+func (c *Cluster) simulatedNodes() ([]loop.Part, error) {
 	if c.config.Simulate == 0 {
-		return nil, fleet, nil
+		return nil, nil
 	}
+	fleet := simulated.New(simulated.Config{
+		Nodes: c.config.Simulate, PodCIDR: c.config.PodCIDR, Version: version.Kubernetes, Labels: c.config.NodeLabels, Taints: c.config.NodeTaints,
+	})
 	for _, name := range fleet.Names() {
 		c.AttachNode(name, fleet.Handler())
 	}
-	err := c.ServeGroup(usage.Resources(), usage.Handler(c.Client("metrics"), fleet))
-	return []loop.Part{{Name: "simulated-nodes", Start: fleet.Start}}, fleet, err
+	return []loop.Part{{Name: "simulated-nodes", Start: fleet.Start}}, c.ReportUsage(fleet)
 }

@@ -17,13 +17,20 @@ import (
 
 	"github.com/proa-run/proa/internal/cluster"
 	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/node"
 	"github.com/proa-run/proa/internal/node/simulated"
 	"github.com/proa-run/proa/internal/runtime"
+	"github.com/proa-run/proa/internal/runtime/image"
 )
 
 // Config describes a cluster on this machine.
 type Config struct {
 	Cluster cluster.Config
+	Node    node.Options
+	// Registries says how proa's own runtime pulls.
+	Registries image.Registries
+	// CRIEndpoint is the socket of another runtime, to use in place of proa's own.
+	CRIEndpoint string
 	// RuntimeCommand returns the arguments with which this program calls [ServeRuntime].
 	RuntimeCommand func(dataDir string) []string
 }
@@ -52,6 +59,9 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 		return nil, err
 	}
 	start := h.startReal
+	if h.Simulated && (config.CRIEndpoint != "" || config.Node.StaticPods != "") {
+		return nil, errors.New("--cri-endpoint and --static-pods are for real containers, which need root: use sudo")
+	}
 	if h.Simulated {
 		start = h.startSimulated
 	}
@@ -71,13 +81,14 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 
 func (h *Host) startSimulated(ctx context.Context, config Config) (err error) {
 	config.Cluster.Simulate = 1
+	config.Cluster.NodeLabels, config.Cluster.NodeTaints = config.Node.Labels, config.Node.Taints
 	h.NodeName = simulated.New(simulated.Config{Nodes: 1}).Names()[0]
 	h.Cluster, err = cluster.Start(ctx, config.Cluster)
 	return err
 }
 
 func (h *Host) startReal(ctx context.Context, config Config) error {
-	resolved, err := preflight(config.Cluster)
+	resolved, err := preflight(config.Cluster, config.CRIEndpoint != "")
 	if err != nil {
 		return err
 	}
@@ -86,8 +97,8 @@ func (h *Host) startReal(ctx context.Context, config Config) error {
 	}
 	h.Cluster, err = cluster.Start(ctx, resolved)
 	if err == nil {
-		h.inherited = runtime.Running(runtimeOf(h.Cluster.Dir()))
-		err = h.startNode(ctx, config.RuntimeCommand)
+		h.inherited = runtime.Running(runtimeOf(h.Cluster.Dir())) || foreignEndpoint(h.Cluster.Dir()) != ""
+		err = h.startNode(ctx, config)
 	}
 	// Even a failed start may have made the directory, and it should not stay root's.
 	if dir, unmade := datadir.Inspect(resolved.DataDir); unmade == nil {

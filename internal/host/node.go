@@ -12,12 +12,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/proa-run/proa/internal/cgroup"
 	"github.com/proa-run/proa/internal/cluster"
 	"github.com/proa-run/proa/internal/datadir"
 	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/network/podnet"
 	"github.com/proa-run/proa/internal/network/proxy"
 	"github.com/proa-run/proa/internal/node"
+	"github.com/proa-run/proa/internal/node/localdisk"
 	"github.com/proa-run/proa/internal/runtime"
 	"github.com/proa-run/proa/internal/runtime/mounts"
 	"github.com/proa-run/proa/internal/version"
@@ -27,12 +29,12 @@ func runtimeOf(dir *datadir.Dir) runtime.Config {
 	return runtime.Config{Dir: runtime.DirIn(dir.Path), ClusterID: dir.ID}
 }
 
-func networkOf(marker datadir.Marker) podnet.Config {
-	return podnet.Config{ID: marker.ID, Pods: marker.PodCIDR, Services: marker.ServiceCIDR}
+func networkOf(marker datadir.Marker, foreign bool) podnet.Config {
+	return podnet.Config{ID: marker.ID, Pods: marker.PodCIDR, Services: marker.ServiceCIDR, Foreign: foreign}
 }
 
 // preflight refuses what cannot work before the data directory is made, which fixes the ranges.
-func preflight(config cluster.Config) (cluster.Config, error) {
+func preflight(config cluster.Config, foreign bool) (cluster.Config, error) {
 	config, err := config.Resolve()
 	if err != nil {
 		return config, err
@@ -40,7 +42,7 @@ func preflight(config cluster.Config) (cluster.Config, error) {
 	if err := errors.Join(runtime.Check(), checkOwner(config.DataDir)); err != nil {
 		return config, err
 	}
-	network := podnet.Config{Pods: config.PodCIDR, Services: config.ServiceCIDR}
+	network := podnet.Config{Pods: config.PodCIDR, Services: config.ServiceCIDR, Foreign: foreign}
 	config.ExtraIPs = append(config.ExtraIPs, network.Gateway())
 	dir, err := datadir.Inspect(config.DataDir)
 	if errors.Is(err, datadir.ErrNoMarker) {
@@ -49,18 +51,18 @@ func preflight(config cluster.Config) (cluster.Config, error) {
 	if err != nil {
 		return config, err
 	}
-	if err := podnet.Check(networkOf(dir.Marker)); err != nil {
+	if err := podnet.Check(networkOf(dir.Marker, foreign)); err != nil {
 		return config, fmt.Errorf("%w, after `proa reset` or in another --data-dir", err)
 	}
 	return config, nil
 }
 
 // startNode starts the agent last, so that no pod runs before its network is whole.
-func (h *Host) startNode(ctx context.Context, runtimeCommand func(string) []string) error {
+func (h *Host) startNode(ctx context.Context, config Config) error {
 	c, dir := h.Cluster, h.Cluster.Dir()
-	network := networkOf(dir.Marker)
+	network := networkOf(dir.Marker, config.CRIEndpoint != "")
 	// The runtime goes first, because its directory tells removeNode that there is a node.
-	conn, err := runtime.Ensure(ctx, runtimeOf(dir), runtimeCommand(dir.Path))
+	conn, err := connectRuntime(ctx, dir, config)
 	if err != nil {
 		return err
 	}
@@ -83,10 +85,16 @@ func (h *Host) startNode(ctx context.Context, runtimeCommand func(string) []stri
 		return err
 	}
 	agent := node.New(node.Config{
-		Name: h.NodeName, Dir: dir.Join(datadir.Node), NodeIP: network.NodeIP(), PodCIDR: network.NodeRange(),
-		Version: version.Kubernetes, Conn: conn,
+		Name: h.NodeName, ClusterID: dir.ID, Dir: dir.Join(datadir.Node), NodeIP: network.NodeIP(), PodCIDR: network.NodeRange(),
+		Version: version.Kubernetes, Conn: conn, Foreign: network.Foreign, Cgroups: podGroups{cgroup.Pods(dir.ID)}, Options: config.Node,
 	})
 	c.AttachNode(h.NodeName, agent.Handler())
+	if err := c.ReportUsage(agent); err != nil {
+		return err
+	}
+	if err := h.run(loop.Part{Name: "local-volumes", Start: localdisk.Config{Node: h.NodeName, Dir: dir.Join(datadir.Node, "volumes")}.Start}); err != nil {
+		return err
+	}
 	return h.run(loop.Part{Name: "kubelet", Start: agent.Start})
 }
 
@@ -123,6 +131,9 @@ func removeNode(dir *datadir.Dir) error {
 		return nil
 	}
 	// The rules that confine pods must not go while any still runs.
+	if err := removeForeignPods(dir); err != nil {
+		return err
+	}
 	if err := runtime.Shutdown(context.Background(), runtimeOf(dir)); err != nil {
 		return err
 	}
@@ -139,7 +150,7 @@ func ServeRuntime(ctx context.Context, dataDir string) error {
 	if err != nil {
 		return err
 	}
-	network, err := podnet.New(networkOf(dir.Marker))
+	network, err := podnet.New(networkOf(dir.Marker, false))
 	if err != nil {
 		return err
 	}

@@ -21,11 +21,10 @@ func (s *Server) podLog(c *call) error {
 	if c.Verb != "get" {
 		return errNoSuchMethod
 	}
-	item, err := s.Registry.Endpoint(pods, "").Get(c.r.Context(), c.registryRequest(), "")
+	pod, err := s.pod(c)
 	if err != nil {
 		return err
 	}
-	pod := item.Object.(*corev1.Pod)
 	container, err := chooseContainer(pod, c.query.Get("container"))
 	if err != nil {
 		return err
@@ -36,6 +35,12 @@ func (s *Server) podLog(c *call) error {
 	}
 	c.query.Del("container")
 	return s.askNode(c, pod.Spec.NodeName, &url.URL{Path: "/containerLogs/" + pod.Namespace + "/" + pod.Name + "/" + container, RawQuery: c.query.Encode()})
+}
+
+func (s *Server) pod(c *call) (*corev1.Pod, error) {
+	item, err := s.Registry.Endpoint(pods, "").Get(c.r.Context(), c.registryRequest(), "")
+	pod, _ := item.Object.(*corev1.Pod)
+	return pod, err
 }
 
 func chooseContainer(pod *corev1.Pod, asked string) (string, error) {
@@ -59,18 +64,18 @@ func chooseContainer(pod *corev1.Pod, asked string) (string, error) {
 
 // askNode passes the call on to a node.
 func (s *Server) askNode(c *call, node string, route *url.URL) error {
-	handler, ok := s.nodes.Load(node)
-	if !ok {
-		return apierrors.NewServiceUnavailable(fmt.Sprintf("the node %s is not connected to this server", node))
+	handler, err := s.reach(c.r.Context(), node)
+	if err != nil {
+		return err
 	}
 	r := c.r.Clone(c.r.Context())
 	r.URL, r.RequestURI = route, route.RequestURI()
 	answer := &nodeAnswer{response: &c.w}
-	handler.(http.Handler).ServeHTTP(answer, r)
+	handler.ServeHTTP(answer, r)
 	if answer.refused == 0 {
 		return nil
 	}
-	refusal := apierrors.NewGenericServerResponse(answer.refused, c.Verb, pods.GroupResource(), c.Name, "", 0, false)
+	refusal := apierrors.NewGenericServerResponse(answer.refused, c.Verb, corev1.Resource(c.Resource), c.Name, "", 0, false)
 	refusal.ErrStatus.Message = strings.TrimSpace(answer.cause.String())
 	return refusal
 }
@@ -92,7 +97,9 @@ func (a *nodeAnswer) WriteHeader(code int) {
 
 func (a *nodeAnswer) Write(data []byte) (int, error) {
 	if a.refused != 0 {
-		return a.cause.Write(data)
+		const maxCause = 4096
+		a.cause.Write(data[:min(len(data), maxCause-a.cause.Len())])
+		return len(data), nil
 	}
 	return a.response.Write(data)
 }

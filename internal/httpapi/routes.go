@@ -1,9 +1,6 @@
 package httpapi
 
 import (
-	"fmt"
-	"net/http"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,12 +20,12 @@ func coreRoutes() []route {
 	stream, proxy := []string{"create", "get"}, []string{"create", "delete", "get", "patch", "update"}
 	return []route{
 		{metav1.APIResource{Name: "pods/log", Namespaced: true, Kind: "Pod", Verbs: []string{"get"}}, (*Server).podLog},
-		{metav1.APIResource{Name: "pods/exec", Namespaced: true, Kind: "PodExecOptions", Verbs: stream}, unsupported},
-		{metav1.APIResource{Name: "pods/attach", Namespaced: true, Kind: "PodAttachOptions", Verbs: stream}, unsupported},
-		{metav1.APIResource{Name: "pods/portforward", Namespaced: true, Kind: "PodPortForwardOptions", Verbs: stream}, unsupported},
-		{metav1.APIResource{Name: "pods/proxy", Namespaced: true, Kind: "PodProxyOptions", Verbs: proxy}, unsupported},
+		{metav1.APIResource{Name: "pods/exec", Namespaced: true, Kind: "PodExecOptions", Verbs: stream}, (*Server).podExec},
+		{metav1.APIResource{Name: "pods/attach", Namespaced: true, Kind: "PodAttachOptions", Verbs: stream}, (*Server).podAttach},
+		{metav1.APIResource{Name: "pods/portforward", Namespaced: true, Kind: "PodPortForwardOptions", Verbs: stream}, (*Server).podPortForward},
+		{metav1.APIResource{Name: "pods/proxy", Namespaced: true, Kind: "PodProxyOptions", Verbs: proxy}, (*Server).proxyPod},
 		{metav1.APIResource{Name: "services/proxy", Namespaced: true, Kind: "ServiceProxyOptions", Verbs: proxy}, (*Server).proxyService},
-		{metav1.APIResource{Name: "nodes/proxy", Kind: "NodeProxyOptions", Verbs: proxy}, unsupported},
+		{metav1.APIResource{Name: "nodes/proxy", Kind: "NodeProxyOptions", Verbs: proxy}, (*Server).proxyNode},
 	}
 }
 
@@ -46,10 +43,4 @@ func (s *Server) serveOtherRoute(c *call, resource schema.GroupVersionResource) 
 	}
 	group.handler.ServeHTTP(&c.w, c.r.WithContext(auth.WithUser(c.r.Context(), c.User)))
 	return nil
-}
-
-// unsupported says so, where a 404 would suggest that the object is missing.
-func unsupported(_ *Server, c *call) error {
-	return refusal(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
-		fmt.Sprintf("this version of proa does not support %s/%s", c.Resource, c.Subresource))
 }

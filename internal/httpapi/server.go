@@ -5,6 +5,7 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -37,6 +38,8 @@ type Config struct {
 	Authorizer    auth.Chain
 	Audit         *audit.Log
 	Services      *webhook.Services
+	// KubeletCertificate is what the server shows a kubelet that it dials.
+	KubeletCertificate func() (*tls.Certificate, error)
 	// Seats bounds the requests in flight.
 	Seats int
 	// Paths are further routes, by the patterns of [http.ServeMux].

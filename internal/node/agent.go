@@ -7,15 +7,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/netip"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
@@ -24,8 +24,8 @@ import (
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/loop"
-	"github.com/proa-run/proa/internal/node/podlog"
 	"github.com/proa-run/proa/internal/node/presence"
+	"github.com/proa-run/proa/internal/node/static"
 )
 
 const (
@@ -34,22 +34,6 @@ const (
 	// callTimeout bounds each exchange with the runtime, other than a pull or a grace period.
 	callTimeout = 2 * time.Minute
 )
-
-// Config describes a node.
-type Config struct {
-	Name string
-	// Dir holds the pods' logs and volumes. The runtime must see it at the same path.
-	Dir    string
-	NodeIP netip.Addr
-	// PodCIDR is published in the Node. The runtime gives out the addresses.
-	PodCIDR netip.Prefix
-	// CgroupParent is passed to the runtime for every sandbox.
-	CgroupParent string
-	// Version is what the node reports as its kubelet's version.
-	Version string
-	// Conn reaches the runtime and its image service.
-	Conn *grpc.ClientConn
-}
 
 // Agent runs one node. Stopping it leaves the containers running.
 type Agent struct {
@@ -67,6 +51,7 @@ type session struct {
 	runtime cri.RuntimeServiceClient
 	images  cri.ImageServiceClient
 	pods    client.Typed[*corev1.Pod]
+	nodes   client.Typed[*corev1.Node]
 	report  *presence.Reporter
 	machine machine
 	events  chan podEvent
@@ -75,11 +60,23 @@ type session struct {
 	podLoop *loop.Loop[types.UID]
 	// version is the runtime's, once it has answered.
 	version atomic.Pointer[cri.VersionResponse]
+	// health is its latest account of itself.
+	health atomic.Pointer[cri.StatusResponse]
+	// survey is the latest look at what is in use.
+	survey atomic.Pointer[survey]
+	// describeNode has the node's status brought up to date.
+	describeNode func()
+	// pulled holds the IDs of the images that this agent has pulled.
+	pulled sync.Map
+	room   room
 
 	mu sync.Mutex
-	// bound names the pods that are bound to the node.
+	// bound names the pods that are bound to the node, and the mirrors of its static pods.
 	bound   map[types.UID]client.Key
 	workers map[types.UID]*worker
+	// statics are the static pods that run, or are ending. wantedStatics are those of the folder.
+	statics       map[types.UID]*corev1.Pod
+	wantedStatics map[client.Key]*corev1.Pod
 }
 
 // Start is a [loop.Start]. It returns once the node is registered: Ready, if its runtime answers.
@@ -95,12 +92,13 @@ func (a *Agent) Start(ctx context.Context, env *loop.Env) error {
 	if err := s.pods.Watch(ctx, client.OnNode(s.Name), s.podChanged); err != nil {
 		return err
 	}
-	checkHealth, err := s.startHeartbeat(ctx)
-	if err != nil {
-		return err
+	for _, start := range []func(context.Context) error{s.startHeartbeat, s.followStaticPods, s.startSurveys} {
+		if err := start(ctx); err != nil {
+			return err
+		}
 	}
 	env.Go(func() { s.recordEvents(ctx) })
-	env.Go(func() { s.followRuntime(ctx, checkHealth) })
+	env.Go(func() { s.followRuntime(ctx) })
 	s.podLoop.Start(ctx, podWorkers)
 	a.running.Store(s)
 	return nil
@@ -116,27 +114,17 @@ func newSession(config Config, env *loop.Env) (s *session, err error) {
 	s = &session{
 		Config: config, env: env,
 		runtime: cri.NewRuntimeServiceClient(config.Conn), images: cri.NewImageServiceClient(config.Conn),
-		pods: client.For[*corev1.Pod](env.Client), report: presence.NewReporter(env),
+		pods: client.For[*corev1.Pod](env.Client), nodes: client.For[*corev1.Node](env.Client), report: presence.NewReporter(env),
 		events: make(chan podEvent, eventBacklog),
-		bound:  map[types.UID]client.Key{}, workers: map[types.UID]*worker{},
+		bound:  map[types.UID]client.Key{}, workers: map[types.UID]*worker{}, statics: map[types.UID]*corev1.Pod{},
+		room: room{taken: map[types.UID]*corev1.Pod{}},
 	}
+	s.survey.Store(&survey{})
 	if err := os.MkdirAll(s.podsDir(), 0o700); err != nil {
 		return nil, err
 	}
-	s.machine, err = readMachine(s.Dir)
+	s.machine, err = readMachine(s.Dir, s.Options)
 	return s, err
-}
-
-// Handler serves the kubelet's routes.
-func (a *Agent) Handler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s := a.running.Load()
-		if s == nil {
-			http.Error(w, "the node's agent is not running", http.StatusServiceUnavailable)
-			return
-		}
-		podlog.Handler(logs{s}).ServeHTTP(w, r)
-	})
 }
 
 // podsDir holds a directory for each pod, named by its UID.
@@ -146,13 +134,60 @@ func (s *session) podChanged(old, cur *corev1.Pod) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if old != nil {
-		delete(s.bound, old.UID)
-		s.podLoop.Add(old.UID)
+		delete(s.bound, uidOf(old))
+		s.podLoop.Add(uidOf(old))
 	}
 	if cur != nil {
-		s.bound[cur.UID] = client.KeyOf(cur)
-		s.podLoop.Add(cur.UID)
+		s.bound[uidOf(cur)] = client.KeyOf(cur)
+		s.podLoop.Add(uidOf(cur))
 	}
+}
+
+// uidOf returns the UID by which the node knows a pod. A mirror's is that of its static pod.
+func uidOf(pod *corev1.Pod) types.UID {
+	// No stored pod's UID lacks a dash, so a mirror cannot pass for one.
+	if uid, isMirror := static.Mirrored(pod); isMirror && !strings.Contains(string(uid), "-") {
+		return uid
+	}
+	return pod.UID
+}
+
+// pod returns a pod that the node is to run.
+func (s *session) pod(uid types.UID) (*corev1.Pod, bool) {
+	s.mu.Lock()
+	key, pod := s.bound[uid], s.statics[uid]
+	s.mu.Unlock()
+	if pod != nil {
+		return pod, true
+	}
+	pod, exists := s.pods.Get(key)
+	if !exists || pod.UID != uid {
+		return nil, false
+	}
+	_, isMirror := static.Mirrored(pod)
+	return pod, !isMirror
+}
+
+// podNamed is pod for one that a user names.
+func (s *session) podNamed(key client.Key) (*corev1.Pod, bool) {
+	if pod, exists := s.pods.Get(key); exists {
+		return s.pod(uidOf(pod))
+	}
+	return nil, false
+}
+
+// allPods returns every pod that the node is to run.
+func (s *session) allPods() (pods []*corev1.Pod) {
+	s.mu.Lock()
+	uids := slices.AppendSeq(slices.Collect(maps.Keys(s.bound)), maps.Keys(s.statics))
+	s.mu.Unlock()
+	slices.Sort(uids)
+	for _, uid := range slices.Compact(uids) {
+		if pod, ok := s.pod(uid); ok {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
 }
 
 // syncPod gives a pod's worker its turn.
@@ -171,13 +206,17 @@ func (s *session) syncPod(ctx context.Context, uid types.UID) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	w.collectTasks()
-	if pod, exists := s.pods.Get(key); exists && pod.UID == uid {
+	if pod, exists := s.pod(uid); exists {
 		return unlessDisconnected(w.sync(ctx, pod))
 	}
 	if done, err := w.abandon(ctx); !done {
 		return unlessDisconnected(err)
 	}
+	if err := s.dropMirror(ctx, key, uid); err != nil {
+		return err
+	}
 	w.release()
+	s.vacate(uid)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.workers, uid)

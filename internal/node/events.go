@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/node/podenv"
 )
@@ -25,6 +26,13 @@ func (s *session) inform(pod *corev1.Pod, fieldPath, reason, message string) {
 // warn records a warning. Its message may quote the container.
 func (s *session) warn(pod *corev1.Pod, fieldPath, reason, message string) {
 	s.enqueue(pod, loop.Event{Warning: true, FieldPath: fieldPath, Reason: reason, Message: message})
+}
+
+// warnOfNode records a warning about the node itself.
+func (s *session) warnOfNode(ctx context.Context, reason, message string) {
+	if node, exists := s.nodes.Get(client.Key{Name: s.Name}); exists {
+		s.env.Record(ctx, node, loop.Event{Warning: true, Reason: reason, Message: message, Host: s.Name})
+	}
 }
 
 func (s *session) enqueue(pod *corev1.Pod, event loop.Event) {

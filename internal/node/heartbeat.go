@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -13,13 +14,11 @@ import (
 	"github.com/proa-run/proa/internal/node/presence"
 )
 
-// startHeartbeat registers the node, and keeps its Lease fresh and its status true. Calling the
-// function that it returns has the runtime's health checked at once.
-func (s *session) startHeartbeat(ctx context.Context) (checkHealth func(), err error) {
-	nodes := client.For[*corev1.Node](s.env.Client)
+// startHeartbeat registers the node, and keeps its Lease fresh and its status true.
+func (s *session) startHeartbeat(ctx context.Context) error {
 	var beats *loop.Loop[string]
 	beats = loop.New(ctx, s.env, func(ctx context.Context, name string) error {
-		node, exists := nodes.Get(client.Key{Name: name})
+		node, exists := s.nodes.Get(client.Key{Name: name})
 		if !exists { // a deleted node stays away until its agent starts again
 			return nil
 		}
@@ -31,21 +30,25 @@ func (s *session) startHeartbeat(ctx context.Context) (checkHealth func(), err e
 		return s.report.Describe(ctx, node, s.facts(ctx))
 	})
 	if err := s.report.WatchLeases(ctx, client.Named(s.Name)); err != nil {
-		return nil, err
+		return err
 	}
 	if _, err := s.report.Register(ctx, s.facts(ctx)); err != nil {
-		return nil, err
+		return err
 	}
-	checkHealth = func() { beats.Add(s.Name) }
-	if err := nodes.Watch(ctx, client.Named(s.Name), func(_, _ *corev1.Node) { checkHealth() }); err != nil {
-		return nil, err
+	s.describeNode = func() { beats.Add(s.Name) }
+	if err := s.nodes.Watch(ctx, client.Named(s.Name), func(_, _ *corev1.Node) { s.describeNode() }); err != nil {
+		return err
 	}
 	beats.Start(ctx, 1)
-	return checkHealth, nil
+	return nil
 }
 
 func (s *session) facts(ctx context.Context) presence.Facts {
-	facts := presence.Facts{Name: s.Name, IP: s.NodeIP, PodCIDR: s.PodCIDR, Capacity: s.machine.capacity, Info: s.machine.info}
+	latest := s.survey.Load()
+	facts := presence.Facts{
+		Name: s.Name, IP: s.NodeIP, PodCIDR: s.PodCIDR, Labels: s.Labels, Taints: s.Taints, Info: s.machine.info,
+		Capacity: s.machine.capacity, Allocatable: s.machine.allocatable, Images: s.imageList(ctx), Pressure: latest.pressure,
+	}
 	facts.NotReady = s.runtimeTrouble(ctx)
 	facts.Info.KubeletVersion = s.Version
 	if v := s.version.Load(); v != nil {
@@ -66,9 +69,10 @@ func (s *session) runtimeTrouble(ctx context.Context) string {
 		// Only the code, as the details change with each attempt, and each change is a write.
 		return fmt.Sprintf("the container runtime is down (%s)", status.Code(err))
 	}
+	s.health.Store(answer)
 	for _, c := range answer.GetStatus().GetConditions() {
 		if !c.Status && (c.Type == cri.RuntimeReady || c.Type == cri.NetworkReady) {
-			return fmt.Sprintf("the container runtime reports %s=false: %s", c.Type, c.Message)
+			return fmt.Sprintf("the container runtime reports %s=false: %s", c.Type, cmp.Or(c.Message, c.Reason))
 		}
 	}
 	return ""

@@ -11,7 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/node/lifecycle"
+	"github.com/proa-run/proa/internal/node/pullsecret"
 )
 
 const errImagePull = "ErrImagePull"
@@ -62,7 +64,13 @@ func (w *worker) ensureImage(ctx context.Context, pod *corev1.Pod, m lifecycle.M
 func (w *worker) pullImage(ctx context.Context, pod *corev1.Pod, m lifecycle.Member, sandbox *cri.PodSandboxConfig) (*cri.Image, error) {
 	w.inform(pod, m.FieldPath(), "Pulling", fmt.Sprintf("Pulling image %q", m.Image))
 	began := w.env.Clock.Now()
-	pulled, err := w.images.PullImage(ctx, &cri.PullImageRequest{Image: &cri.ImageSpec{Image: m.Image}, SandboxConfig: sandbox})
+	var pulled *cri.PullImageResponse
+	var err error
+	for _, login := range w.credentials(ctx, pod, m) {
+		if pulled, err = w.images.PullImage(ctx, &cri.PullImageRequest{Image: &cri.ImageSpec{Image: m.Image}, Auth: login, SandboxConfig: sandbox}); err == nil {
+			break
+		}
+	}
 	if err != nil {
 		return nil, &failure{errImagePull, "Failed", fmt.Errorf("image %q could not be pulled: %s", m.Image, status.Convert(err).Message())}
 	}
@@ -71,7 +79,29 @@ func (w *worker) pullImage(ctx context.Context, pod *corev1.Pod, m lifecycle.Mem
 	if err == nil && image == nil {
 		err = &failure{errImagePull, "Failed", fmt.Errorf("image %q was removed as soon as it was pulled", m.Image)}
 	}
+	if err == nil {
+		w.pulled.Store(image.Id, true)
+		w.describeNode()
+	}
 	return image, err
+}
+
+// credentials returns those to try in turn. Where the pod has none for the image, that is nil alone.
+func (w *worker) credentials(ctx context.Context, pod *corev1.Pod, m lifecycle.Member) (logins []*cri.AuthConfig) {
+	for _, ref := range pod.Spec.ImagePullSecrets {
+		secret, err := client.For[*corev1.Secret](w.env.Client).Fetch(ctx, client.Key{Namespace: pod.Namespace, Name: ref.Name})
+		var found []*cri.AuthConfig
+		if err == nil {
+			found, err = pullsecret.For(m.Image, secret)
+		}
+		if logins = append(logins, found...); err != nil {
+			w.warn(pod, "", "FailedToRetrieveImagePullSecret", fmt.Sprintf("The pull secret %q is not used: %v", ref.Name, err))
+		}
+	}
+	if len(logins) == 0 {
+		return []*cri.AuthConfig{nil}
+	}
+	return logins
 }
 
 // findImage returns nil if the node does not have the image.

@@ -84,7 +84,7 @@ func (w *worker) prune(ctx context.Context, inv inventory) error {
 		}
 		attempt := c.GetMetadata().GetAttempt()
 		log := filepath.Join(w.logDir(), crispec.LogPath(name, attempt))
-		if err := errors.Join(os.RemoveAll(log), os.RemoveAll(w.runDir(name, attempt))); err != nil {
+		if err := errors.Join(os.RemoveAll(log), os.RemoveAll(log+rotatedSuffix), os.RemoveAll(w.runDir(name, attempt))); err != nil {
 			return err
 		}
 		if _, err := w.runtime.RemoveContainer(ctx, &cri.RemoveContainerRequest{ContainerId: c.Id}); err != nil {
@@ -107,6 +107,10 @@ func (w *worker) removeAll(ctx context.Context, inv inventory) error {
 		if err := w.removeSandbox(ctx, sandbox.Id); err != nil {
 			return err
 		}
+	}
+	// The directory goes last: it reminds the next agent of what is left.
+	if err := w.Cgroups.Remove(w.uid); err != nil {
+		return err
 	}
 	return volume.Remove(w.dir())
 }

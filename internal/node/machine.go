@@ -7,34 +7,35 @@ import (
 	"runtime"
 	"strings"
 
-	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-)
 
-const maxPods = 110
+	"github.com/proa-run/proa/internal/diskuse"
+)
 
 // machine is what the agent reads once about its host.
 type machine struct {
-	capacity corev1.ResourceList
-	info     corev1.NodeSystemInfo
+	capacity, allocatable corev1.ResourceList
+	// podsMemory is the limit of all pods together.
+	podsMemory int64
+	info       corev1.NodeSystemInfo
 }
 
-func readMachine(dir string) (machine, error) {
+func readMachine(dir string, options Options) (machine, error) {
 	var kibibytes int64
 	if _, err := fmt.Sscanf(hostFile("/proc/meminfo"), "MemTotal: %d kB", &kibibytes); err != nil {
 		return machine{}, errors.New("/proc/meminfo does not say how much memory there is")
 	}
-	var disk unix.Statfs_t
-	if err := unix.Statfs(dir, &disk); err != nil {
-		return machine{}, fmt.Errorf("measuring the disk of %s: %w", dir, err)
+	disk, err := diskuse.DiskOf(dir)
+	if err != nil {
+		return machine{}, err
 	}
-	return machine{
+	m := machine{
 		capacity: corev1.ResourceList{
 			corev1.ResourceCPU:              *resource.NewQuantity(int64(runtime.NumCPU()), resource.DecimalSI),
 			corev1.ResourceMemory:           *resource.NewQuantity(kibibytes<<10, resource.BinarySI),
-			corev1.ResourceEphemeralStorage: *resource.NewQuantity(int64(disk.Blocks*uint64(disk.Bsize)), resource.BinarySI),
-			corev1.ResourcePods:             *resource.NewQuantity(maxPods, resource.DecimalSI),
+			corev1.ResourceEphemeralStorage: *resource.NewQuantity(disk.Bytes, resource.BinarySI),
+			corev1.ResourcePods:             *resource.NewQuantity(options.MaxPods, resource.DecimalSI),
 		},
 		info: corev1.NodeSystemInfo{
 			MachineID:     hostFile("/etc/machine-id"),
@@ -42,7 +43,17 @@ func readMachine(dir string) (machine, error) {
 			KernelVersion: hostFile("/proc/sys/kernel/osrelease"),
 			OSImage:       osName(),
 		},
-	}, nil
+	}
+	m.allocatable, m.podsMemory = m.capacity.DeepCopy(), kibibytes<<10-options.Reserved.Memory().Value()
+	for name, all := range m.capacity {
+		left := all.DeepCopy()
+		left.Sub(options.Reserved[name])
+		if left.Sub(*resource.NewQuantity(options.Eviction.Margin(name, all.Value()), all.Format)); left.Sign() <= 0 {
+			return m, fmt.Errorf("the node has %s of %s, and what is reserved leaves pods nothing", &all, name)
+		}
+		m.allocatable[name] = left
+	}
+	return m, nil
 }
 
 func osName() string {

@@ -19,14 +19,15 @@ import (
 )
 
 // observe joins what the runtime holds, what the probes say and what the pod's status remembers.
-func (w *worker) observe(ctx context.Context, pod *corev1.Pod, inv inventory) (lifecycle.State, error) {
+func (w *worker) observe(ctx context.Context, t turn) (lifecycle.State, error) {
+	pod, inv := t.pod, t.inv
 	state := lifecycle.Recall(pod)
 	state.HostIP, state.Busy = w.NodeIP.String(), w.starting()
 	if err := w.observeSandbox(ctx, pod, inv, &state); err != nil {
 		return state, err
 	}
 	for m := range lifecycle.Members(pod) {
-		runs, err := w.observeRuns(ctx, pod, m, inv)
+		runs, err := w.observeRuns(ctx, t, m)
 		if err != nil {
 			return state, err
 		}
@@ -35,6 +36,9 @@ func (w *worker) observe(ctx context.Context, pod *corev1.Pod, inv inventory) (l
 		c.Blocked = w.blocked(m.Name, c.Latest)
 		verdict := w.monitor(pod, m, c, recalled, state.PodIP)
 		c.Started, c.Ready, c.Unhealthy = verdict.Started, verdict.Ready, verdict.Unhealthy
+		if c.Unhealthy == "" && restartsToResize(pod, m, t.latest[m.Name]) {
+			c.Unhealthy = "restarts with its new resources"
+		}
 		state.Containers[m.Name] = c
 	}
 	return state, nil
@@ -63,10 +67,11 @@ func (w *worker) observeSandbox(ctx context.Context, pod *corev1.Pod, inv invent
 
 // observeRuns returns the newest runs of a container. One whose postStart hook has not ended is
 // not among them: it does not count as running yet.
-func (w *worker) observeRuns(ctx context.Context, pod *corev1.Pod, m lifecycle.Member, inv inventory) ([]*lifecycle.Run, error) {
+func (w *worker) observeRuns(ctx context.Context, t turn, m lifecycle.Member) ([]*lifecycle.Run, error) {
+	pod, inv := t.pod, t.inv
 	limit := uint32(math.MaxUint32)
-	if t := w.tasks[m.Name]; t != nil && t.start != nil {
-		limit = uint32(t.start.Attempt)
+	if task := w.tasks[m.Name]; task != nil && task.start != nil {
+		limit = uint32(task.start.Attempt)
 	}
 	containers := inv.runs(m.Name, limit)
 	var runs []*lifecycle.Run
@@ -74,6 +79,9 @@ func (w *worker) observeRuns(ctx context.Context, pod *corev1.Pod, m lifecycle.M
 		answer, err := w.runtime.ContainerStatus(ctx, &cri.ContainerStatusRequest{ContainerId: c.Id})
 		if err != nil {
 			return nil, fmt.Errorf("reading the status of container %s: %w", m.Name, err)
+		}
+		if len(runs) == 0 {
+			t.latest[m.Name] = answer.GetStatus()
 		}
 		run := runOf(w.version.Load().GetRuntimeName(), answer.GetStatus())
 		run.Stale = c.PodSandboxId != inv.sandbox().GetId()

@@ -1,12 +1,19 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/utils/ptr"
 
+	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/node/crispec"
 	"github.com/proa-run/proa/internal/node/lifecycle"
 	"github.com/proa-run/proa/internal/node/podenv"
@@ -19,16 +26,20 @@ func (w *worker) creation() (context.Context, context.CancelFunc) {
 }
 
 func (w *worker) translator() crispec.Node {
-	return crispec.Node{CgroupParent: w.CgroupParent, Memory: w.machine.capacity.Memory().Value(), ResolvConf: hostFile("/etc/resolv.conf")}
+	return crispec.Node{
+		ClusterID: w.ClusterID, CgroupParent: w.Cgroups.Path(w.uid), Unified: w.Cgroups.Unified(), Profiles: w.SeccompProfiles,
+		Memory: w.machine.capacity.Memory().Value(), ResolvConf: hostFile("/etc/resolv.conf"),
+	}
 }
 
 // startSandbox makes the pod's volumes and then its sandbox.
 func (w *worker) startSandbox(ctx context.Context, t turn) error {
 	const waiting, event = "ContainerCreating", "FailedCreatePodSandBox"
-	if err := crispec.Unsupported(t.pod); err != nil {
+	handler, err := w.runtimeHandler(ctx, t.pod)
+	if err = cmp.Or(crispec.Unsupported(t.pod), err, os.MkdirAll(w.logDir(), 0o700)); err != nil {
 		return &failure{waiting, event, err}
 	}
-	if err := w.volumes(t).Prepare(); err != nil {
+	if err := w.volumes(t).Prepare(ctx); err != nil {
 		return &failure{waiting, "FailedMount", err}
 	}
 	if err := ctx.Err(); err != nil {
@@ -45,10 +56,24 @@ func (w *worker) startSandbox(ctx context.Context, t turn) error {
 		attempt = dead.GetMetadata().GetAttempt() + 1
 	}
 	config := w.translator().Sandbox(t.pod, attempt, w.logDir())
-	if _, err := w.runtime.RunPodSandbox(ctx, &cri.RunPodSandboxRequest{Config: config}); err != nil {
+	if err = w.Cgroups.Limit(w.uid, config.Linux.Resources, w.PodProcesses); err == nil {
+		_, err = w.runtime.RunPodSandbox(ctx, &cri.RunPodSandboxRequest{Config: config, RuntimeHandler: handler})
+	}
+	if err != nil {
 		return &failure{waiting, event, err}
 	}
 	return nil
+}
+
+func (w *worker) runtimeHandler(ctx context.Context, pod *corev1.Pod) (string, error) {
+	if ptr.Deref(pod.Spec.RuntimeClassName, "") == "" {
+		return "", nil
+	}
+	class, err := client.For[*nodev1.RuntimeClass](w.env.Client).Fetch(ctx, client.Key{Name: *pod.Spec.RuntimeClassName})
+	if err != nil {
+		return "", err
+	}
+	return class.Handler, nil
 }
 
 // startContainer takes a container from its image to the end of its postStart hook.
@@ -105,12 +130,25 @@ func (w *worker) configure(ctx context.Context, t turn, start lifecycle.Start, i
 	if err != nil {
 		return nil, err
 	}
-	mounts, err := w.volumes(t).Mounts(start.Container)
+	mounts, err := w.volumes(t).Mounts(ctx, start.Member, variables)
 	if err != nil {
 		return nil, err
 	}
 	if mounts, err = w.addRunFiles(mounts, t, start); err != nil {
 		return nil, err
 	}
-	return w.translator().Container(t.pod, start, crispec.Inputs{Image: image, Variables: variables, Mounts: mounts})
+	in := crispec.Inputs{Image: image, Variables: variables, Mounts: mounts}
+	for _, c := range t.pod.Spec.EphemeralContainers {
+		if c.Name == start.Name && c.TargetContainerName != "" {
+			if !t.state.Containers[c.TargetContainerName].Running() {
+				return nil, fmt.Errorf("its target, the container %s, is not running", c.TargetContainerName)
+			}
+			in.Target = runtimeID(t.state.Containers[c.TargetContainerName].Latest.ID)
+		}
+	}
+	config, err := w.translator().Container(t.pod, start, in)
+	if err != nil {
+		return nil, err
+	}
+	return config, cmp.Or(crispec.Heeded(config, w.health.Load()), os.MkdirAll(filepath.Dir(filepath.Join(w.logDir(), config.LogPath)), 0o700))
 }

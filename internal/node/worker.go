@@ -1,15 +1,19 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/proa-run/proa/internal/node/fit"
 	"github.com/proa-run/proa/internal/node/lifecycle"
 	"github.com/proa-run/proa/internal/node/podenv"
 	"github.com/proa-run/proa/internal/node/volume"
@@ -31,7 +35,11 @@ type worker struct {
 	// stopping holds the ID of the latest run that was asked to stop.
 	stopping map[string]string
 
-	watchingVolumes bool
+	tokens volume.Tokens
+	// watched is how many containers the pod had when its volumes were last watched.
+	watched int
+	// mended is set when the source of a volume has changed.
+	mended atomic.Bool
 	// complaints holds the last message of each warning that every turn would otherwise repeat.
 	complaints map[string]string
 	// endBy is when the grace period of an ending pod runs out.
@@ -64,15 +72,17 @@ type turn struct {
 	pod   *corev1.Pod
 	inv   inventory
 	state lifecycle.State
-	now   time.Time
+	// latest holds the runtime's account of each container's latest run.
+	latest map[string]*cri.ContainerStatus
+	now    time.Time
 }
 
 func (w *worker) volumes(t turn) volume.Set {
-	return volume.Set{Dir: filepath.Join(w.dir(), "volumes"), Client: w.env.Client, Downward: w.downward(t)}
+	return volume.Set{Dir: filepath.Join(w.dir(), "volumes"), Client: w.env.Client, Downward: w.downward(t), Tokens: &w.tokens, Now: t.now}
 }
 
 func (w *worker) downward(t turn) podenv.Downward {
-	return podenv.Downward{Pod: t.pod, HostIP: t.state.HostIP, PodIP: t.state.PodIP, Allocatable: w.machine.capacity}
+	return podenv.Downward{Pod: t.pod, HostIP: t.state.HostIP, PodIP: t.state.PodIP, Allocatable: w.machine.allocatable}
 }
 
 // sync observes the pod, carries out the plan's next step and reports.
@@ -80,22 +90,36 @@ func (w *worker) sync(ctx context.Context, pod *corev1.Pod) (err error) {
 	if w.version.Load() == nil { // every pod gets a turn when the runtime first answers
 		return nil
 	}
-	t := turn{pod: pod}
+	var refusal *fit.Refusal
+	if !lifecycle.Terminal(pod) {
+		var given *corev1.Pod
+		if given, refusal = w.admit(pod); given == nil && pod.DeletionTimestamp == nil {
+			return w.reject(ctx, pod, refusal)
+		}
+		pod = cmp.Or(given, pod)
+	}
+	t := turn{pod: pod, latest: map[string]*cri.ContainerStatus{}}
 	if t.inv, err = w.takeInventory(ctx); err != nil {
 		return err
 	}
-	if t.state, err = w.observe(ctx, pod, t.inv); err != nil {
+	if lifecycle.Terminal(pod) && len(pod.Status.ContainerStatuses)+len(t.inv.sandboxes) == 0 { // it was rejected
+		return w.finish(ctx, t)
+	}
+	if t.state, err = w.observe(ctx, t); err != nil {
 		return err
 	}
 	t.now = w.env.Clock.Now()
 	step := lifecycle.Plan(pod, t.state, t.now)
 	w.podLoop.AddAt(w.uid, step.Wake)
+	var unresized error
 	if step.Ending {
-		err = w.windDown(ctx, t, step)
+		err, refusal = w.windDown(ctx, t, step), nil
 	} else {
-		err = w.advance(ctx, t, step)
+		err, unresized = w.advance(ctx, t, step), w.resize(ctx, t)
 	}
-	if err := errors.Join(err, w.report.PodStatus(ctx, pod, lifecycle.Status(pod, t.state, t.now))); err != nil || !step.Over {
+	status := lifecycle.Status(pod, t.state, t.now)
+	detail(t, &status, refusal, unresized)
+	if err := errors.Join(err, w.storeStatus(ctx, pod, status)); err != nil || !step.Over {
 		return err
 	}
 	return w.finish(ctx, t)
@@ -103,15 +127,23 @@ func (w *worker) sync(ctx context.Context, pod *corev1.Pod) (err error) {
 
 // advance carries out a step for a pod that is meant to run.
 func (w *worker) advance(ctx context.Context, t turn, step lifecycle.Step) error {
-	if !w.watchingVolumes {
-		if err := w.volumes(t).Watch(w.ctx, w.wake); err != nil {
+	if members := len(t.state.Containers); w.watched < members {
+		if err := w.volumes(t).Watch(w.ctx, func() { w.mended.Store(true); w.wake() }); err != nil {
 			return err
 		}
-		w.watchingVolumes = true
+		w.watched = members
+	}
+	if s := w.setbacks[sandboxSlot]; s != nil && w.mended.Swap(false) {
+		s.retryAt = t.now
 	}
 	if t.state.Sandbox {
-		if err := w.volumes(t).Refresh(); err != nil {
+		if err := w.volumes(t).Refresh(ctx); err != nil {
 			w.complain(t.pod, "", "FailedMount", "", err.Error())
+			w.podLoop.AddAt(w.uid, t.now.Add(lastRetry))
+		}
+		// Timers stand still while a laptop sleeps, and tokens do not.
+		if due := w.tokens.Due(); !due.IsZero() {
+			w.podLoop.AddAt(w.uid, t.now.Add(min(due.Sub(t.now), time.Minute)))
 		}
 	}
 	if step.StartSandbox && w.due(t, sandboxSlot) {
@@ -164,13 +196,17 @@ func (w *worker) windDown(ctx context.Context, t turn, step lifecycle.Step) erro
 }
 
 // finish frees what a pod that is over, and whose status says so, no longer needs. Its logs stay
-// until it is deleted.
+// until it is deleted, unless it was evicted.
 func (w *worker) finish(ctx context.Context, t turn) error {
+	w.vacate(w.uid)
+	if t.pod.DeletionTimestamp == nil && t.pod.Status.Reason == lifecycle.Evicted {
+		return w.removeAll(ctx, t.inv)
+	}
 	if t.pod.DeletionTimestamp == nil {
-		return volume.Remove(w.volumes(t).Dir)
+		return errors.Join(volume.Remove(w.volumes(t).Dir), w.Cgroups.Remove(w.uid))
 	}
 	if err := w.removeAll(ctx, t.inv); err != nil {
 		return err
 	}
-	return w.report.ReleasePod(ctx, t.pod)
+	return w.forget(ctx, t.pod)
 }

@@ -19,6 +19,8 @@ const (
 	Create Operation = "CREATE"
 	Update Operation = "UPDATE"
 	Delete Operation = "DELETE"
+	// Connect opens a stream to a pod, a Service or a node.
+	Connect Operation = "CONNECT"
 )
 
 // Plugin is one step of admission. Either function may be nil, and an error refuses the write.

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -35,7 +36,7 @@ func (w *Write) Forms() []*Endpoint {
 func (w *Write) Bodies(ctx context.Context, form *Endpoint) (obj, old Object, err error) {
 	show := func(obj Object) (Object, error) {
 		switch {
-		case obj == nil || form.action != nil:
+		case obj == nil || form.action != nil || w.Operation == Connect:
 			return obj, nil
 		case w.Subresource == scaleSubresource:
 			return w.endpoint.scaleOf(obj), nil
@@ -51,6 +52,9 @@ func (w *Write) Bodies(ctx context.Context, form *Endpoint) (obj, old Object, er
 // Replace puts the JSON of a changed body in the object's place, for a plugin that mutates. All
 // plugins then mutate a second time, so that they see the change.
 func (w *Write) Replace(ctx context.Context, form *Endpoint, text []byte) error {
+	if w.Operation == Connect {
+		return errors.New("the options of a connection cannot be changed")
+	}
 	obj, err := form.Decode(&Request{}, codec.JSON, text)
 	if err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/proa-run/proa/internal/runtime/cgroup"
+	"github.com/proa-run/proa/internal/cgroup"
 )
 
 // Check reports, in one line, the first thing that this process or its kernel lacks for running containers.

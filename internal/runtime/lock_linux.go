@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/proa-run/proa/internal/runtime/cgroup"
+	"github.com/proa-run/proa/internal/cgroup"
 )
 
 // The lock is a POSIX record lock: no child inherits it, and the kernel names its holder, so there is no PID file to
@@ -30,7 +30,7 @@ func (c Config) validate() error {
 }
 
 func (c Config) ownGroup() cgroup.Group  { return cgroup.Cluster(c.ClusterID).Child("runtime") }
-func (c Config) podsGroup() cgroup.Group { return cgroup.Cluster(c.ClusterID).Child("pods") }
+func (c Config) podsGroup() cgroup.Group { return cgroup.Pods(c.ClusterID) }
 
 // Running reports whether the runtime's process is alive. It needs root.
 func Running(c Config) bool {

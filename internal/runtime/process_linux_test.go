@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/proa-run/proa/internal/cgroup"
 	"github.com/proa-run/proa/internal/isolate"
 	"github.com/proa-run/proa/internal/runtime"
-	"github.com/proa-run/proa/internal/runtime/cgroup"
 	"github.com/proa-run/proa/internal/runtime/loader"
 )
 

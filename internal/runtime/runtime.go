@@ -22,6 +22,7 @@ type Config struct {
 
 // Network connects pods. Its methods are called in the runtime's process, and concurrently.
 //
+// Host ports need it to be a [cri.Publisher] too.
 // If it also has a method SetPodCIDR(netip.Prefix) error, that receives the range from CRI's UpdateRuntimeConfig.
 type Network interface {
 	// Attach connects the network namespace at netnsPath, whose loopback is up, and returns its address.
@@ -37,5 +38,8 @@ func DirIn(dataDir string) string { return filepath.Join(dataDir, "runtime") }
 
 // Socket is the path of the runtime's socket. Whoever is made its owner stays so when the runtime starts again.
 func (c Config) Socket() string { return c.path(socketName) }
+
+// ImagesDir is the directory of the store of images.
+func (c Config) ImagesDir() string { return c.path("images") }
 
 func (c Config) path(name string) string { return filepath.Join(c.Dir, name) }

@@ -131,15 +131,13 @@ func TestRefusedSandboxes(t *testing.T) {
 	n := startNode(t)
 	type config = api.PodSandboxConfig
 	for cause, change := range map[string]func(*config){
-		"metadata":                 func(c *config) { c.Metadata = nil },
-		"seccomp":                  func(c *config) { c.Linux.SecurityContext.Seccomp = &api.SecurityProfile{} },
-		"user namespaces":          func(c *config) { c.Linux.SecurityContext.NamespaceOptions.UsernsOptions = &api.UserNamespace{} },
-		"process namespace shared": func(c *config) { c.Linux.SecurityContext.NamespaceOptions.Pid = api.NamespaceMode_POD },
-		"hostPort":                 func(c *config) { c.PortMappings = []*api.PortMapping{{HostPort: 80}} },
-		"64 bytes":                 func(c *config) { c.Hostname = strings.Repeat("x", 65) },
-		"white space":              func(c *config) { c.DnsConfig = &api.DNSConfig{Searches: []string{"a\nnameserver b"}} },
-		"net/nonesuch":             func(c *config) { c.Linux.Sysctls = map[string]string{"net.nonesuch": "1"} },
-		"would change the node":    func(c *config) { c.Linux.Sysctls = map[string]string{"net/../kernel/nonesuch": "1"} },
+		"metadata":              func(c *config) { c.Metadata = nil },
+		"user namespaces":       func(c *config) { c.Linux.SecurityContext.NamespaceOptions.UsernsOptions = &api.UserNamespace{} },
+		"hostPort":              func(c *config) { c.PortMappings = []*api.PortMapping{{HostPort: 80}} },
+		"64 bytes":              func(c *config) { c.Hostname = strings.Repeat("x", 65) },
+		"white space":           func(c *config) { c.DnsConfig = &api.DNSConfig{Searches: []string{"a\nnameserver b"}} },
+		"net/nonesuch":          func(c *config) { c.Linux.Sysctls = map[string]string{"net.nonesuch": "1"} },
+		"would change the node": func(c *config) { c.Linux.Sysctls = map[string]string{"net/../kernel/nonesuch": "1"} },
 	} {
 		c := podConfig(t)
 		change(c)
@@ -166,9 +164,11 @@ func TestRefusedContainers(t *testing.T) {
 		`no user "nobody"`:        func(c *config) { c.Linux.SecurityContext.RunAsUsername = "nobody" },
 		"is not between":          func(c *config) { c.Linux.SecurityContext.SupplementalGroups = []int64{1 << 32} },
 		"privileged sandbox":      func(c *config) { c.Linux.SecurityContext.Privileged = true },
-		"seccomp":                 func(c *config) { c.Linux.SecurityContext.Seccomp = &api.SecurityProfile{} },
-		"AppArmor":                func(c *config) { c.Linux.SecurityContext.Apparmor = &api.SecurityProfile{} },
-		"SELinux":                 func(c *config) { c.Linux.SecurityContext.SelinuxOptions = &api.SELinuxOption{Level: "s0"} },
+		"seccomp": func(c *config) {
+			c.Linux.SecurityContext.Seccomp = &api.SecurityProfile{ProfileType: api.SecurityProfile_Localhost}
+		},
+		"AppArmor": func(c *config) { c.Linux.SecurityContext.Apparmor = &api.SecurityProfile{} },
+		"SELinux":  func(c *config) { c.Linux.SecurityContext.SelinuxOptions = &api.SELinuxOption{Level: "s0"} },
 		"not a Linux capability": func(c *config) {
 			c.Linux.SecurityContext.Capabilities = &api.Capability{DropCapabilities: []string{"NETRAW"}}
 		},

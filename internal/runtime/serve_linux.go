@@ -62,7 +62,7 @@ func (c Config) makeDir() error {
 }
 
 func (c Config) serve(ctx context.Context, network Network) error {
-	store, err := image.Open(c.path("images"))
+	store, err := image.Open(c.ImagesDir())
 	if err != nil {
 		return err
 	}

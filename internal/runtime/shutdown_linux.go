@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/proa-run/proa/internal/runtime/cgroup"
+	"github.com/proa-run/proa/internal/cgroup"
 	"github.com/proa-run/proa/internal/runtime/cri"
 )
 

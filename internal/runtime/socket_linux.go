@@ -33,6 +33,11 @@ func Dial(ctx context.Context, c Config) (*grpc.ClientConn, error) {
 	return newClient(c.connect)
 }
 
+// DialForeign returns a connection to any CRI runtime. It comes back by itself after the runtime restarts.
+func DialForeign(socket string) (*grpc.ClientConn, error) {
+	return newClient(func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", socket) })
+}
+
 func absent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ECONNREFUSED)
 }

@@ -24,6 +24,9 @@ func Ensure(context.Context, Config, []string) (*grpc.ClientConn, error) { retur
 // Dial fails as Check does.
 func Dial(context.Context, Config) (*grpc.ClientConn, error) { return nil, errUnsupported }
 
+// DialForeign fails as Check does.
+func DialForeign(string) (*grpc.ClientConn, error) { return nil, errUnsupported }
+
 // Running is false, since this program starts no runtime.
 func Running(Config) bool { return false }
 

@@ -69,7 +69,7 @@ type queue struct {
 	depth  [states]prometheus.Gauge
 }
 
-func (q *queue) init(order func(a, b *waiter) bool, depth *prometheus.GaugeVec) {
+func (q *queue) initQueue(order func(a, b *waiter) bool, depth *prometheus.GaugeVec) {
 	q.waiters, q.lines = map[model.Key]*waiter{}, map[state]*line{active: {less: order}, resting: {less: order}}
 	q.hinted = map[*waiter]struct{}{}
 	for kind := range q.sleepers {

@@ -59,7 +59,7 @@ func (s *scheduler) start(ctx context.Context, env *loop.Env) error {
 	s.ctx, s.env, s.pods = ctx, env, client.For[*corev1.Pod](env.Client)
 	s.engine.Cluster, s.cluster.Changed = s.cluster, func(change model.Change) { s.changes = append(s.changes, change) }
 	s.metrics, s.reporter = s.newMetrics(), newReporter(ctx, env)
-	s.queue.init(s.order(), s.metrics.pending)
+	s.initQueue(s.order(), s.metrics.pending)
 	// No pod is placed before all that are bound have been counted.
 	for i, resource := range model.Sources() {
 		err := env.Client.Watch(ctx, resource, client.Query{}, func(old, cur client.Object) {

@@ -11,7 +11,6 @@ package e2e_test
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -47,22 +46,13 @@ var build = sync.OnceValue(func() (err error) {
 	}
 	return errors.Join(
 		os.Chmod(programs, 0o755), // some tests run proa as another user
-		readSources("../../cmd", "../../internal", "../demo", "testdata"),
+		rig.NoteSources("../../cmd", "../../internal", "../demo", "testdata"),
 		buildProa(),
 		rig.BuildWeb("v1", program("v1/web")),
 		rig.BuildWeb("v2", program("v2/web")),
 		rig.BuildStatic("./testdata/probe", program("probe")),
 	)
 })
-
-// readSources lists folders so that `go test`, which notes what a test opens, does not answer from
-// its cache after the programs have changed.
-func readSources(folders ...string) (err error) {
-	for _, folder := range folders {
-		err = errors.Join(err, filepath.WalkDir(folder, func(_ string, _ fs.DirEntry, err error) error { return err }))
-	}
-	return err
-}
 
 func buildProa() error {
 	built := os.Getenv("PROA_E2E_PROGRAM")

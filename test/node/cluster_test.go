@@ -1,4 +1,4 @@
-// Package node_test runs pods on simulated nodes and on the agent with real containers, through the API.
+// Package node_test runs pods on simulated nodes, through the API.
 package node_test
 
 import (
@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/proa-run/proa/internal/cluster"
+	"github.com/proa-run/proa/test/rig"
 )
 
 const patience = 2 * time.Minute
@@ -117,29 +118,13 @@ func (p pod) delete(graceSeconds int64) {
 	p.check(p.pods().Delete(p.Context(), p.name, *metav1.NewDeleteOptions(graceSeconds)))
 }
 
-// summary is the phase, "Ready" if the pod is, and for each container its state or reason, its
-// exit code if it has one, and "+N" for N restarts.
 func (p pod) summary() string {
 	stored, err := p.pods().Get(p.Context(), p.name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return "gone"
 	}
 	p.check(err)
-	status := stored.Status
-	words := []string{string(status.Phase), status.Reason}
-	if slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }) {
-		words = append(words, "Ready")
-	}
-	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
-		word := "running"
-		if c.State.Waiting != nil {
-			word = c.State.Waiting.Reason
-		} else if t := c.State.Terminated; t != nil {
-			word = fmt.Sprintf("%s:%d", t.Reason, t.ExitCode)
-		}
-		words = append(words, strings.TrimSuffix(fmt.Sprintf("%s+%d", word, c.RestartCount), "+0"))
-	}
-	return strings.Join(strings.Fields(strings.Join(words, " ")), " ")
+	return rig.Summary(stored.Status)
 }
 
 func (p pod) await(summary string) pod {

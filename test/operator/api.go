@@ -63,21 +63,21 @@ func Scheme() *runtime.Scheme {
 
 // DeepCopyObject is part of [runtime.Object].
 func (s *Site) DeepCopyObject() runtime.Object {
-	return &Site{s.TypeMeta, *s.ObjectMeta.DeepCopy(), s.Spec, s.Status}
+	return &Site{s.TypeMeta, *s.DeepCopy(), s.Spec, s.Status}
 }
 
 // DeepCopyObject is part of [runtime.Object].
 func (s *OldSite) DeepCopyObject() runtime.Object {
-	return &OldSite{s.TypeMeta, *s.ObjectMeta.DeepCopy(), s.Count, s.Image, s.Status}
+	return &OldSite{s.TypeMeta, *s.DeepCopy(), s.Count, s.Image, s.Status}
 }
 
 // DeepCopyObject is part of [runtime.Object].
 func (l *SiteList) DeepCopyObject() runtime.Object {
 	items := slices.Clone(l.Items)
 	for i := range items {
-		items[i].ObjectMeta = *items[i].ObjectMeta.DeepCopy()
+		items[i].ObjectMeta = *items[i].DeepCopy()
 	}
-	return &SiteList{l.TypeMeta, *l.ListMeta.DeepCopy(), items}
+	return &SiteList{l.TypeMeta, *l.DeepCopy(), items}
 }
 
 // Hub marks the version that others convert to.

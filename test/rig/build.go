@@ -3,9 +3,12 @@
 package rig
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 )
 
@@ -32,4 +35,13 @@ func build(pkg, output string, flags, env []string) error {
 		return fmt.Errorf("build %s: %w\n%s", pkg, err, out)
 	}
 	return nil
+}
+
+// NoteSources lists folders so that `go test`, which notes what a test opens, does not answer from
+// its cache after the programs have changed.
+func NoteSources(folders ...string) (err error) {
+	for _, folder := range folders {
+		err = errors.Join(err, filepath.WalkDir(folder, func(_ string, _ fs.DirEntry, err error) error { return err }))
+	}
+	return err
 }

@@ -33,7 +33,7 @@ var floors = [][]string{
 	{"internal/loop", "internal/webhook"},
 	{"internal/client"},
 	{"internal/store", "internal/pki"},
-	{"internal/codec", "internal/datadir", "internal/isolate", "internal/sudo", "internal/version"},
+	{"internal/cgroup", "internal/codec", "internal/diskuse", "internal/datadir", "internal/isolate", "internal/sudo", "internal/version"},
 }
 
 // roomOf returns the innermost room that holds a package, and its floor.

@@ -96,9 +96,10 @@ func (c Config) validate(ctx context.Context, w *registry.Write, form *registry.
 	for _, param := range params {
 		result := validator.Validate(ctx, form.Kind.Resource(), attributes, param, c.namespaceOf(w), celconfig.RuntimeCELCostBudget, c.Authorizer)
 		for _, note := range result.AuditAnnotations {
-			if note.Action == validating.AuditAnnotationActionError {
+			switch note.Action {
+			case validating.AuditAnnotationActionError:
 				return errors.New(note.Error)
-			} else if note.Action == validating.AuditAnnotationActionPublish {
+			case validating.AuditAnnotationActionPublish:
 				w.Note(policy.Name+"/"+note.Key, note.Value)
 			}
 		}
@@ -138,7 +139,7 @@ func (c Config) mutatingPolicies() registry.Plugin {
 		for _, b := range bindings.all() {
 			policy, ok := named(policies, b.object.Spec.PolicyName)
 			id := "policy " + b.object.Name
-			if !ok || w.Object == nil || !due(w, id, policy.object.Spec.ReinvocationPolicy == admissionv1.IfNeededReinvocationPolicy) {
+			if !ok || w.Object == nil || w.Operation == registry.Connect || !due(w, id, policy.object.Spec.ReinvocationPolicy == admissionv1.IfNeededReinvocationPolicy) {
 				continue
 			}
 			spec := &policy.object.Spec

@@ -98,7 +98,7 @@ func Bootstrap(c client.Interface, now clock.PassiveClock) auth.TokenSource {
 		}
 		groups := commaList(string(secret.Data["auth-extra-groups"]))
 		if slices.ContainsFunc(groups, func(group string) bool { return !strings.HasPrefix(group, bootstrappers+":") }) {
-			return nil, errors.New("a bootstrap token's groups must begin with " + bootstrappers + ":")
+			return nil, fmt.Errorf("a bootstrap token's groups must begin with %q", bootstrappers+":")
 		}
 		return &auth.Identity{User: registry.User{Username: "system:bootstrap:" + parts[1], Groups: append([]string{bootstrappers}, groups...)}}, nil
 	}

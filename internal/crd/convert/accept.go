@@ -27,7 +27,7 @@ func (w *Webhook) accept(sent, got *custom.Object, to string) *fault {
 	if wrong := check(got); len(wrong) > 0 && len(check(sent)) == 0 {
 		return bad("metadata", "it made %q invalid: %w", sent.Name, wrong.ToAggregate())
 	}
-	kept := *sent.ObjectMeta.DeepCopy()
+	kept := *sent.DeepCopy()
 	if kept.Labels, kept.Annotations = got.Labels, got.Annotations; w.Strict && !equality.Semantic.DeepEqual(kept, got.ObjectMeta) {
 		return bad("metadata", "it changed metadata of %q other than labels and annotations", sent.Name)
 	}

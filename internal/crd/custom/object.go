@@ -62,7 +62,7 @@ func (o *Object) Whole() map[string]any {
 
 // Copy returns a deep copy.
 func (o *Object) Copy() *Object {
-	return &Object{o.TypeMeta, *o.ObjectMeta.DeepCopy(), runtime.DeepCopyJSON(o.Content), runtime.DeepCopyJSONValue(o.Status)}
+	return &Object{o.TypeMeta, *o.DeepCopy(), runtime.DeepCopyJSON(o.Content), runtime.DeepCopyJSONValue(o.Status)}
 }
 
 // DeepCopyObject is Copy.

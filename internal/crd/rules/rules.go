@@ -117,7 +117,7 @@ func (p *Program) Convert(o *custom.Object, to string) (*custom.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	converted.ObjectMeta = *o.ObjectMeta.DeepCopy()
+	converted.ObjectMeta = *o.DeepCopy()
 	delete(baggage, custom.VersionOf(to))
 	baggage[custom.VersionOf(o.APIVersion)] = difference(o.Fields(), back.Fields())
 	return converted, pack(baggage, converted)

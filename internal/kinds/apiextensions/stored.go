@@ -42,7 +42,7 @@ type Version struct {
 
 // DeepCopyObject shares the spec, which nothing changes in this form.
 func (s *Stored) DeepCopyObject() runtime.Object {
-	return &Stored{s.TypeMeta, *s.ObjectMeta.DeepCopy(), s.Spec, *s.Status.DeepCopy()}
+	return &Stored{s.TypeMeta, *s.DeepCopy(), s.Spec, *s.Status.DeepCopy()}
 }
 
 // StorageVersion returns the name of the version that objects are stored in.

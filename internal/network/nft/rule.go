@@ -68,6 +68,16 @@ func inPrefix(address Field, op expr.CmpOp, prefix netip.Prefix) Rule {
 // TCP holds for a TCP segment.
 func TCP() Rule { return Rule{Protocol(first), compare(expr.CmpOpEq, []byte{unix.IPPROTO_TCP})} }
 
+// ToPort holds for a packet of a protocol that goes to a port.
+func ToPort(protocol byte, port uint16) Rule {
+	return Rule{Protocol(first), compare(expr.CmpOpEq, []byte{protocol}), Port(first), compare(expr.CmpOpEq, binaryutil.BigEndian.PutUint16(port))}
+}
+
+// ToThisHost holds for a packet to any of the host's own addresses.
+func ToThisHost() Rule {
+	return Rule{&expr.Fib{Register: first, FlagDADDR: true, ResultADDRTYPE: true}, compare(expr.CmpOpEq, binaryutil.NativeEndian.PutUint32(unix.RTN_LOCAL))}
+}
+
 // Invalid holds for a packet that fits no tracked connection, and which therefore skips NAT.
 func Invalid() Rule {
 	return Rule{
@@ -114,6 +124,15 @@ func Dispatch(verdicts *nftables.Set, key ...Field) Rule {
 func TranslateDestination(targets *nftables.Set, key ...Field) Rule {
 	return append(lookUp(targets, key, first),
 		&expr.NAT{Type: expr.NATTypeDestNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: first, RegProtoMin: second})
+}
+
+// SendTo sends a connection to one address and port.
+func SendTo(target netip.AddrPort) Rule {
+	return Rule{
+		&expr.Immediate{Register: first, Data: target.Addr().AsSlice()},
+		&expr.Immediate{Register: second, Data: binaryutil.BigEndian.PutUint16(target.Port())},
+		&expr.NAT{Type: expr.NATTypeDestNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: first, RegProtoMin: second},
+	}
 }
 
 // TranslateSource makes a connection seem to come from addr.

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/vishvananda/netlink"
@@ -33,6 +34,10 @@ type Network struct {
 	addresses []netip.Addr
 	// turn goes round the addresses, so that a freed one rests before another pod gets it.
 	turn atomic.Uint64
+
+	mu sync.Mutex
+	// listeners hold host ports, by sandbox.
+	listeners map[string][]net.Listener
 }
 
 // New returns the network of cfg.
@@ -40,7 +45,7 @@ func New(cfg Config) (*Network, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	return &Network{cfg: cfg, addresses: cfg.podAddresses()}, nil
+	return &Network{cfg: cfg, addresses: cfg.podAddresses(), listeners: map[string][]net.Listener{}}, nil
 }
 
 // Attach gives the network namespace at netnsPath a link to the host, and returns its address.
@@ -69,6 +74,9 @@ func (n *Network) Attach(sandboxID, netnsPath string) (netip.Addr, error) {
 
 // Detach removes a sandbox's link, which frees its address. That it has none is no error.
 func (n *Network) Detach(sandboxID string) error {
+	if err := n.unpublish(sandboxID); err != nil {
+		return err
+	}
 	link, err := netlink.LinkByName(n.linkName(sandboxID))
 	if _, gone := errors.AsType[netlink.LinkNotFoundError](err); gone {
 		return nil

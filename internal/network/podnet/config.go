@@ -28,6 +28,8 @@ type Config struct {
 	ID string
 	// Pods is the range of all the cluster's pods, and Services that of its cluster IPs.
 	Pods, Services netip.Prefix
+	// Foreign is set where CNI plugins connect the pods. The pod range is then theirs to route and to guard.
+	Foreign bool
 }
 
 // NodeRange returns the part of the pod range that this node's pods take their addresses from.

@@ -41,7 +41,7 @@ func checkRanges(cfg Config, links []netlink.Link) error {
 	}
 	for _, own := range cfg.ranges() {
 		for _, route := range routes {
-			if isDefault(route) || !own.Overlaps(prefixOf(route.Dst)) {
+			if isDefault(route) || cfg.Foreign && own.Prefix == cfg.Pods || !own.Overlaps(prefixOf(route.Dst)) {
 				continue
 			}
 			return fmt.Errorf("the %s range %s overlaps %s, %s; choose another with %s",

@@ -35,9 +35,11 @@ func writeRules(cfg Config) error {
 	resetTCP, refuseOthers := nft.All(untranslated, nft.TCP(), nft.Reset()), nft.All(untranslated, nft.Refuse())
 
 	// This runs before translation, when the answers to masqueraded pods still bear the host's address.
-	chain("prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, nftables.ChainPriorityMangle,
-		nft.All(fromOutside, nft.In(nft.Destination, cfg.Pods), nft.Drop()),
-		nft.All(fromOutside, nft.In(nft.Destination, cfg.Services), nft.Drop()))
+	if !cfg.Foreign {
+		chain("prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, nftables.ChainPriorityMangle,
+			nft.All(fromOutside, nft.In(nft.Destination, cfg.Pods), nft.Drop()),
+			nft.All(fromOutside, nft.In(nft.Destination, cfg.Services), nft.Drop()))
+	}
 	// An invalid packet would leave with a pod's address, or draw a reset that ends a sound connection.
 	chain("forward", nftables.ChainTypeFilter, nftables.ChainHookForward, nftables.ChainPriorityFilter,
 		nft.All(nft.From(pods), nft.Invalid(), nft.Drop()), resetTCP, refuseOthers)

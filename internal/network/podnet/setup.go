@@ -57,7 +57,7 @@ func Remove(id string) error {
 				err = errors.Join(err, deleteLink(link))
 			}
 		}
-		err = errors.Join(err, release(gateway, others), closeFirewall(id), nft.DeleteTable(nft.Table(ownName(id))))
+		err = errors.Join(err, release(gateway, others), closeFirewall(id), nft.DeleteTable(nft.Table(ownName(id))), nft.DeleteTable(portsTable(id)))
 		if err != nil {
 			return err
 		}
@@ -77,7 +77,11 @@ func addRoutes(cfg Config, gateway netlink.Link) error {
 	services := &netlink.Route{
 		Dst: ipNet(cfg.Services), LinkIndex: gateway.Attrs().Index, Scope: netlink.SCOPE_LINK, Src: cfg.Gateway().AsSlice(),
 	}
-	for _, route := range []*netlink.Route{unreachable(cfg.Pods), services} {
+	routes := []*netlink.Route{services}
+	if !cfg.Foreign {
+		routes = append(routes, unreachable(cfg.Pods))
+	}
+	for _, route := range routes {
 		if err := netlink.RouteReplace(route); err != nil {
 			return fmt.Errorf("add a route for %s: %w", route.Dst, err)
 		}

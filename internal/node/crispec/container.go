@@ -1,6 +1,7 @@
 package crispec
 
 import (
+	"errors"
 	"maps"
 	"path"
 	"slices"
@@ -19,6 +20,8 @@ type Inputs struct {
 	Image     *cri.Image
 	Variables map[string]string
 	Mounts    []*cri.Mount
+	// Target is the ID of the container whose processes an ephemeral one shares, if any.
+	Target string
 }
 
 // LogPath returns where a run's log lies within its sandbox's log directory.
@@ -32,6 +35,12 @@ func (n Node) Container(pod *corev1.Pod, run lifecycle.Start, in Inputs) (*cri.C
 	if err != nil {
 		return nil, err
 	}
+	if profile := security.Seccomp; profile.ProfileType == cri.SecurityProfile_Localhost {
+		profile.LocalhostRef = path.Join(n.Profiles, path.Clean("/"+profile.LocalhostRef))
+	}
+	if options := security.NamespaceOptions; in.Target != "" && options.Pid == cri.NamespaceMode_CONTAINER {
+		options.Pid, options.TargetId = cri.NamespaceMode_TARGET, in.Target
+	}
 	config := &cri.ContainerConfig{
 		Metadata:    &cri.ContainerMetadata{Name: run.Name, Attempt: uint32(run.Attempt)},
 		Image:       &cri.ImageSpec{Image: in.Image.GetId(), UserSpecifiedImage: run.Image},
@@ -43,9 +52,9 @@ func (n Node) Container(pod *corev1.Pod, run lifecycle.Start, in Inputs) (*cri.C
 		Annotations: map[string]string{ImageAnnotation: run.Image, StreakAnnotation: strconv.Itoa(int(run.Streak))},
 		LogPath:     LogPath(run.Name, uint32(run.Attempt)),
 		Stdin:       run.Stdin, StdinOnce: run.StdinOnce, Tty: run.TTY,
-		Linux: &cri.LinuxContainerConfig{Resources: n.containerResources(pod, run.Container), SecurityContext: security},
+		Linux: &cri.LinuxContainerConfig{Resources: n.Resources(pod, run.Container), SecurityContext: security},
 	}
-	config.Labels["io.kubernetes.container.name"] = run.Name
+	config.Labels[ContainerLabel] = run.Name
 	for _, name := range slices.Sorted(maps.Keys(in.Variables)) {
 		config.Envs = append(config.Envs, &cri.KeyValue{Key: name, Value: []byte(in.Variables[name])})
 	}
@@ -58,4 +67,21 @@ func (n Node) Container(pod *corev1.Pod, run lifecycle.Start, in Inputs) (*cri.C
 func signal(name corev1.Signal) cri.Signal {
 	spelled := strings.NewReplacer("+", "PLUS", "-", "MINUS").Replace(string(name))
 	return cri.Signal(cri.Signal_value["SIGNAL_"+spelled])
+}
+
+// Heeded says what of a configuration a runtime would pass over in silence, as an old one does.
+func Heeded(config *cri.ContainerConfig, runtime *cri.StatusResponse) error {
+	recursive := slices.ContainsFunc(runtime.GetRuntimeHandlers(), func(h *cri.RuntimeHandler) bool { return h.GetFeatures().GetRecursiveReadOnlyMounts() })
+	for _, m := range config.Mounts {
+		if m.RecursiveReadOnly && !recursive {
+			return errors.New("the container runtime cannot make a mount recursively read-only")
+		}
+		if len(m.MountOptions) > 0 && !runtime.GetFeatures().GetMountOptions() {
+			return errors.New("the container runtime takes no options for a mount")
+		}
+	}
+	if config.Linux.SecurityContext.SupplementalGroupsPolicy == cri.SupplementalGroupsPolicy_Strict && !runtime.GetFeatures().GetSupplementalGroupsPolicy() {
+		return errors.New("the container runtime does not know supplementalGroupsPolicy")
+	}
+	return nil
 }

@@ -15,15 +15,19 @@ const (
 	minQuota, quotaPeriod              = 1000, 100_000 // microseconds
 )
 
-func (n Node) containerResources(pod *corev1.Pod, c *corev1.Container) *cri.LinuxContainerResources {
+// Resources returns a container's share and limits.
+func (n Node) Resources(pod *corev1.Pod, c *corev1.Container) *cri.LinuxContainerResources {
 	r := resources(c.Resources.Requests[corev1.ResourceCPU],
 		podenv.Limit(pod, c, corev1.ResourceCPU), podenv.Limit(pod, c, corev1.ResourceMemory))
 	r.OomScoreAdj = n.oomScore(pod, c)
+	if n.Unified { // a container out of memory ends as a whole, and does not limp on
+		r.Unified = map[string]string{"memory.oom.group": "1"}
+	}
 	return r
 }
 
-// podResources bounds the pod as a whole only where its spec does. Each container has its own limits.
-func podResources(pod *corev1.Pod) *cri.LinuxContainerResources {
+// PodResources bounds the pod as a whole only where its spec does. Each container has its own limits.
+func PodResources(pod *corev1.Pod) *cri.LinuxContainerResources {
 	var limits corev1.ResourceList
 	if pod.Spec.Resources != nil {
 		limits = pod.Spec.Resources.Limits

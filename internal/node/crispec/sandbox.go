@@ -19,7 +19,10 @@ import (
 // Labels and annotations by which an agent knows what it made, after a restart too. The labels
 // are upstream's, which crictl shows.
 const (
-	PodUIDLabel = "io.kubernetes.pod.uid"
+	PodUIDLabel    = "io.kubernetes.pod.uid"
+	ContainerLabel = "io.kubernetes.container.name"
+	// ClusterLabel tells a cluster's sandboxes from others in a runtime that it shares.
+	ClusterLabel = "proa.run/cluster"
 	// ImageAnnotation is the image as the spec named it.
 	ImageAnnotation = "proa.run/image"
 	// StreakAnnotation is the run's [lifecycle.Run.Streak].
@@ -28,7 +31,12 @@ const (
 
 // Node is what a configuration takes from the node.
 type Node struct {
+	ClusterID string
+	// CgroupParent is the pod's own group, and Unified says that it is of cgroup v2.
 	CgroupParent string
+	Unified      bool
+	// Profiles is the directory of seccomp profiles.
+	Profiles string
 	// Memory is the node's, in bytes.
 	Memory int64
 	// ResolvConf is the text of the host's resolv.conf.
@@ -39,21 +47,29 @@ type Node struct {
 // runtime can know, it refuses itself.
 func Unsupported(pod *corev1.Pod) error {
 	switch spec := &pod.Spec; {
-	case spec.OS != nil && spec.OS.Name != corev1.Linux:
-		return fmt.Errorf("spec.os.name is %q, and this node runs Linux", spec.OS.Name)
-	case spec.RuntimeClassName != nil:
-		return fmt.Errorf("spec.runtimeClassName is %q, and this node has no runtime classes", *spec.RuntimeClassName)
 	case len(spec.ResourceClaims) > 0:
 		return errors.New("spec.resourceClaims is set, and this node has no drivers for devices")
 	case !ptr.Deref(spec.HostUsers, true):
 		return errors.New("spec.hostUsers is false, and this node cannot give a pod a user namespace")
 	}
-	for _, sysctl := range podSecurity(pod).Sysctls {
-		if !safeSysctls[sysctlName(sysctl.Name)] {
-			return fmt.Errorf("the sysctl %q is not one that a pod may set, as it could harm its neighbours", sysctl.Name)
+	for m := range lifecycle.Members(pod) {
+		for name, amount := range m.Resources.Limits {
+			if strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) && !amount.IsZero() {
+				return fmt.Errorf("container %s asks for %s, and this node gives out no huge pages", m.Name, name)
+			}
 		}
 	}
 	return nil
+}
+
+// UnsafeSysctl returns the name of a sysctl that the pod sets and that could harm its neighbours, or "".
+func UnsafeSysctl(pod *corev1.Pod) string {
+	for _, sysctl := range podSecurity(pod).Sysctls {
+		if !safeSysctls[sysctlName(sysctl.Name)] {
+			return sysctl.Name
+		}
+	}
+	return ""
 }
 
 // Sandbox returns the configuration of the pod's sandbox.
@@ -61,6 +77,7 @@ func (n Node) Sandbox(pod *corev1.Pod, attempt uint32, logDir string) *cri.PodSa
 	labels := map[string]string{}
 	maps.Copy(labels, pod.Labels)
 	maps.Copy(labels, podLabels(pod))
+	labels[ClusterLabel] = n.ClusterID
 	config := &cri.PodSandboxConfig{
 		Metadata:     &cri.PodSandboxMetadata{Name: pod.Name, Namespace: pod.Namespace, Uid: string(pod.UID), Attempt: attempt},
 		LogDirectory: logDir,
@@ -72,7 +89,7 @@ func (n Node) Sandbox(pod *corev1.Pod, attempt uint32, logDir string) *cri.PodSa
 			CgroupParent:    n.CgroupParent,
 			SecurityContext: sandboxSecurity(pod),
 			Sysctls:         sysctls(pod),
-			Resources:       podResources(pod),
+			Resources:       PodResources(pod),
 		},
 	}
 	if !pod.Spec.HostNetwork {

@@ -44,6 +44,9 @@ func (s *Step) WakeBy(t time.Time) {
 
 // GracePeriod returns how long the containers of pod have to stop before they are killed.
 func GracePeriod(pod *corev1.Pod) time.Duration {
+	if pod.Status.Reason == Evicted {
+		return 0
+	}
 	seconds := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 	return Seconds(ptr.Deref(pod.DeletionGracePeriodSeconds, seconds))
 }
@@ -73,7 +76,7 @@ func Plan(pod *corev1.Pod, s State, now time.Time) Step {
 	position, turn := 0, initTurn(pod, s)
 	for m := range Members(pod) {
 		initialised := turn == len(pod.Spec.InitContainers)
-		if m.Role == App && initialised || m.Role == Init && position == turn || m.Role == Sidecar && position <= turn {
+		if m.Role == App && initialised || m.Role == Init && position == turn || m.Role == Sidecar && position <= turn || m.Role == Ephemeral {
 			step.keepRunning(pod, m, s.Containers[m.Name], now)
 		}
 		position++
@@ -140,7 +143,7 @@ func initTurn(pod *corev1.Pod, s State) int {
 }
 
 func ending(pod *corev1.Pod, s State, now time.Time) bool {
-	return pod.DeletionTimestamp != nil || Terminal(pod) || Overdue(pod, now) || ranItsCourse(pod, s)
+	return pod.DeletionTimestamp != nil || Terminal(pod) || pod.Status.Reason == Evicted || Overdue(pod, now) || ranItsCourse(pod, s)
 }
 
 // ranItsCourse reports whether an init container has failed for good, or the app has finished.

@@ -26,6 +26,8 @@ func Backoff(failures int32) time.Duration {
 // restarts reports whether a container whose latest run has ended is to run again.
 func restarts(pod *corev1.Pod, m Member, c Container) bool {
 	switch {
+	case m.Role == Ephemeral:
+		return false
 	case m.Role == Init && c.succeeded():
 		return c.Latest.Stale // a new sandbox is initialised anew
 	case policyRestarts(pod, m, c.Latest.Exit.Code):
@@ -38,6 +40,9 @@ func restarts(pod *corev1.Pod, m Member, c Container) bool {
 }
 
 func policy(pod *corev1.Pod, m Member) corev1.RestartPolicy {
+	if m.Role == Ephemeral {
+		return corev1.RestartPolicyNever
+	}
 	if m.RestartPolicy != nil {
 		return corev1.RestartPolicy(*m.RestartPolicy)
 	}
@@ -58,14 +63,8 @@ func policyRestarts(pod *corev1.Pod, m Member, code int32) bool {
 // finalStatus returns the container's stored status if that shows an end that its policy does not
 // restart. Controllers have acted on such an end, so the API refuses to have it taken back.
 func finalStatus(pod *corev1.Pod, m Member) *corev1.ContainerStatus {
-	statuses := pod.Status.InitContainerStatuses
-	if m.Role == App {
-		statuses = pod.Status.ContainerStatuses
-	}
-	for i := range statuses {
-		if end := statuses[i].State.Terminated; statuses[i].Name == m.Name && end != nil && !policyRestarts(pod, m, end.ExitCode) {
-			return &statuses[i]
-		}
+	if s := StatusOf(&pod.Status, m.Name); s != nil && s.State.Terminated != nil && !policyRestarts(pod, m, s.State.Terminated.ExitCode) {
+		return s
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ package lifecycle
 
 import (
 	"iter"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -89,6 +88,8 @@ const (
 	Init
 	// Sidecar containers start in their turn among the init containers, and outlive the app.
 	Sidecar
+	// Ephemeral containers are added to a pod that runs, start at once, and never restart.
+	Ephemeral
 )
 
 // Member is a container of a pod's spec, with its role.
@@ -99,8 +100,11 @@ type Member struct {
 
 // FieldPath names the container in an Event.
 func (m Member) FieldPath() string {
-	if m.Role == App {
+	switch m.Role {
+	case App:
 		return "spec.containers{" + m.Name + "}"
+	case Ephemeral:
+		return "spec.ephemeralContainers{" + m.Name + "}"
 	}
 	return "spec.initContainers{" + m.Name + "}"
 }
@@ -118,7 +122,35 @@ func Members(pod *corev1.Pod) iter.Seq[Member] {
 				return
 			}
 		}
+		for i := range pod.Spec.EphemeralContainers {
+			if !yield(Member{(*corev1.Container)(&pod.Spec.EphemeralContainers[i].EphemeralContainerCommon), Ephemeral}) {
+				return
+			}
+		}
 	}
+}
+
+// Statuses yields the status of each container, of whatever role.
+func Statuses(status *corev1.PodStatus) iter.Seq[*corev1.ContainerStatus] {
+	return func(yield func(*corev1.ContainerStatus) bool) {
+		for _, list := range [][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
+			for i := range list {
+				if !yield(&list[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// StatusOf returns the status of a container, or nil.
+func StatusOf(status *corev1.PodStatus, container string) *corev1.ContainerStatus {
+	for s := range Statuses(status) {
+		if s.Name == container {
+			return s
+		}
+	}
+	return nil
 }
 
 func initMember(pod *corev1.Pod, i int) Member {
@@ -140,10 +172,10 @@ func Recall(pod *corev1.Pod) State {
 	if c := condition(pod.Status.Conditions, corev1.PodReadyToStartContainers); c != nil {
 		s.Sandbox = c.Status == corev1.ConditionTrue
 	}
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for status := range Statuses(&pod.Status) {
 		c := Container{
-			Latest:   recallRun(&status, status.State),
-			Previous: recallRun(&status, status.LastTerminationState),
+			Latest:   recallRun(status, status.State),
+			Previous: recallRun(status, status.LastTerminationState),
 			Started:  status.Started != nil && *status.Started,
 			Ready:    status.Ready,
 		}

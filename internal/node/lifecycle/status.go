@@ -12,6 +12,10 @@ import (
 // DeadlineExceeded is the reason of a pod that outlived its activeDeadlineSeconds.
 const DeadlineExceeded = "DeadlineExceeded"
 
+// Evicted is the reason of a pod that its node has ended for what it used. A node evicts a pod by
+// storing that reason, and the plan does the rest.
+const Evicted = "Evicted"
+
 // Status returns the status that pod should have. It keeps what other writers own, and equals
 // the stored status if nothing has changed. The result shares memory with pod.
 func Status(pod *corev1.Pod, s State, now time.Time) corev1.PodStatus {
@@ -28,23 +32,29 @@ func Status(pod *corev1.Pod, s State, now time.Time) corev1.PodStatus {
 	if s.PodIP != "" {
 		status.PodIP, status.PodIPs = s.PodIP, []corev1.PodIP{{IP: s.PodIP}}
 	}
-	if !Terminal(pod) {
+	if pod.Status.Reason == Evicted && step.Over && !Terminal(pod) {
+		status.Phase = corev1.PodFailed
+	} else if pod.Status.Reason != Evicted && !Terminal(pod) {
 		status.Phase, status.Reason, status.Message = phase(pod, s, step.Over), "", ""
 		if step.Over && cutShort(pod, s, now) {
 			status.Phase, status.Reason = corev1.PodFailed, DeadlineExceeded
 			status.Message = fmt.Sprintf("the pod was active for longer than its deadline of %d s", *pod.Spec.ActiveDeadlineSeconds)
 		}
 	}
-	status.InitContainerStatuses, status.ContainerStatuses = nil, nil
+	status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses = nil, nil, nil
 	initialised := isInitialised(pod, s)
 	for m := range Members(pod) {
 		reported := containerStatus(pod, m, s.Containers[m.Name], step, initialised)
 		if final := finalStatus(pod, m); final != nil && reported.State.Terminated == nil {
 			reported = *final // an init container that runs again for a new sandbox shows only its ends
 		}
-		if m.Role == App {
+		switch m.Role {
+		case App:
 			status.ContainerStatuses = append(status.ContainerStatuses, reported)
-		} else {
+		case Ephemeral:
+			reported.Ready, reported.Started = false, nil
+			status.EphemeralContainerStatuses = append(status.EphemeralContainerStatuses, reported)
+		default:
 			status.InitContainerStatuses = append(status.InitContainerStatuses, reported)
 		}
 	}
@@ -62,7 +72,7 @@ func cutShort(pod *corev1.Pod, s State, now time.Time) bool {
 		return false
 	}
 	for m := range Members(pod) {
-		if c := s.Containers[m.Name]; m.Role != Sidecar && c.exited() && Overdue(pod, c.Latest.Exit.At) {
+		if c := s.Containers[m.Name]; (m.Role == App || m.Role == Init) && c.exited() && Overdue(pod, c.Latest.Exit.At) {
 			return true
 		}
 	}

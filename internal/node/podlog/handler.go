@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/node/lifecycle"
 )
 
 // Log is the open log of one run of a container.
@@ -74,12 +74,10 @@ func serve(w http.ResponseWriter, r *http.Request, node Node) (code int, err err
 
 // chooseRun returns the ID of the run whose log is asked for.
 func chooseRun(pod *corev1.Pod, container string, previous bool) (string, error) {
-	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-	i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == container })
-	if i < 0 {
+	status := lifecycle.StatusOf(&pod.Status, container)
+	if status == nil {
 		return "", fmt.Errorf("container %q in pod %q is not available", container, pod.Name)
 	}
-	status := statuses[i]
 	switch last := status.LastTerminationState.Terminated; {
 	case previous && last != nil:
 		return last.ContainerID, nil

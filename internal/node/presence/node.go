@@ -30,6 +30,13 @@ type Facts struct {
 	Labels map[string]string
 	// Capacity replaces the resources that it names. Others, such as extended resources, are kept.
 	Capacity corev1.ResourceList
+	// Allocatable replaces the capacity as what pods may ask for, for the resources that it names.
+	Allocatable corev1.ResourceList
+	// Taints are set when the Node is made. From then on they are the administrator's.
+	Taints []corev1.Taint
+	Images []corev1.ContainerImage
+	// Pressure holds the message of each pressure condition that is true.
+	Pressure map[corev1.NodeConditionType]string
 	Info     corev1.NodeSystemInfo
 	// NotReady says why the node cannot run pods, if it cannot.
 	NotReady string
@@ -58,7 +65,7 @@ func (r *Reporter) Register(ctx context.Context, facts Facts) (*corev1.Node, err
 	node, err := r.nodes.Fetch(ctx, client.Key{Name: facts.Name})
 	switch {
 	case apierrors.IsNotFound(err):
-		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: facts.Name}}
+		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: facts.Name}, Spec: corev1.NodeSpec{Taints: slices.Clone(facts.Taints)}}
 		facts.identify(node)
 		facts.describe(&node.Status, r.env.Clock.Now())
 		node, err = r.nodes.Create(ctx, node)
@@ -108,7 +115,10 @@ func (f Facts) describe(status *corev1.NodeStatus, now time.Time) {
 		status.Capacity = corev1.ResourceList{}
 	}
 	maps.Copy(status.Capacity, f.Capacity)
-	status.Allocatable = overlay(status.Capacity, status.Allocatable, f.Capacity)
+	status.Allocatable = overlay(status.Capacity, status.Allocatable, f.Capacity, f.Allocatable)
+	if f.Images != nil {
+		status.Images = f.Images
+	}
 	status.Addresses = []corev1.NodeAddress{
 		{Type: corev1.NodeInternalIP, Address: f.IP.String()},
 		{Type: corev1.NodeHostName, Address: f.Name},
@@ -134,10 +144,16 @@ func (f Facts) conditions() []corev1.NodeCondition {
 	if f.NotReady != "" {
 		ready.Status, ready.Reason, ready.Message = corev1.ConditionFalse, "KubeletNotReady", f.NotReady
 	}
+	pressure := func(kind corev1.NodeConditionType, calm, pressed string) corev1.NodeCondition {
+		if message := f.Pressure[kind]; message != "" {
+			return corev1.NodeCondition{Type: kind, Status: corev1.ConditionTrue, Reason: pressed, Message: message}
+		}
+		return corev1.NodeCondition{Type: kind, Status: corev1.ConditionFalse, Reason: calm}
+	}
 	return []corev1.NodeCondition{
-		{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientMemory"},
-		{Type: corev1.NodeDiskPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasNoDiskPressure"},
-		{Type: corev1.NodePIDPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientPID"},
+		pressure(corev1.NodeMemoryPressure, "KubeletHasSufficientMemory", "KubeletHasInsufficientMemory"),
+		pressure(corev1.NodeDiskPressure, "KubeletHasNoDiskPressure", "KubeletHasDiskPressure"),
+		pressure(corev1.NodePIDPressure, "KubeletHasSufficientPID", "KubeletHasInsufficientPID"),
 		ready,
 	}
 }

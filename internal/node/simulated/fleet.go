@@ -31,6 +31,8 @@ type Config struct {
 	PodCIDR netip.Prefix
 	// Version is what the nodes report as their kubelet's version.
 	Version string
+	Labels  map[string]string
+	Taints  []corev1.Taint
 }
 
 // Fleet is a set of simulated nodes. It is also the [usage.Source] for them and their pods.

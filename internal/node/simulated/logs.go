@@ -23,6 +23,10 @@ func (f *Fleet) Handler() http.Handler {
 			http.Error(w, "the simulated nodes are not running", http.StatusServiceUnavailable)
 			return
 		}
+		if !strings.HasPrefix(r.URL.Path, "/containerLogs/") {
+			http.Error(w, "the node is simulated: its pods run no process, and it serves only their logs", http.StatusBadRequest)
+			return
+		}
 		podlog.Handler(logs{s}).ServeHTTP(w, r)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/node/presence"
@@ -17,7 +18,7 @@ const Label = "proa.run/simulated"
 // facts leaves capacity out: it is set once, so that a test can change it.
 func (s *simulation) facts(name string) presence.Facts {
 	return presence.Facts{
-		Name: name, IP: s.addresses[name], Labels: map[string]string{Label: "true"},
+		Name: name, IP: s.addresses[name], Labels: labels.Merge(s.config.Labels, labels.Set{Label: "true"}), Taints: s.config.Taints,
 		Info: corev1.NodeSystemInfo{
 			KubeletVersion: s.config.Version, OSImage: "simulated",
 			ContainerRuntimeVersion: runtimeName + "://" + s.config.Version,

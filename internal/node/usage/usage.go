@@ -3,6 +3,7 @@
 package usage
 
 import (
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,4 +38,32 @@ type Container struct {
 type NodeSample struct {
 	Period
 	Usage corev1.ResourceList
+}
+
+// Sources is a Source made of others, which may be added at any time.
+type Sources struct {
+	mu  sync.RWMutex
+	all []Source
+}
+
+// Add adds a source.
+func (s *Sources) Add(source Source) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.all = append(s.all, source)
+}
+
+// Pod asks each source in turn.
+func (s *Sources) Pod(pod *corev1.Pod) (PodSample, bool) { return first(s, Source.Pod, pod) }
+
+// Node asks each source in turn.
+func (s *Sources) Node(name string) (NodeSample, bool) { return first(s, Source.Node, name) }
+
+func first[Of, Sample any](s *Sources, ask func(Source, Of) (Sample, bool), of Of) (sample Sample, ok bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for i := 0; i < len(s.all) && !ok; i++ {
+		sample, ok = ask(s.all[i], of)
+	}
+	return sample, ok
 }

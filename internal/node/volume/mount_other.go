@@ -11,3 +11,7 @@ func mountMemory(string, int64) error { return errors.New("volumes in memory nee
 
 // Remove deletes dir.
 func Remove(dir string) error { return os.RemoveAll(dir) }
+
+func bindBeneath(_, _, _ string, _ bool) error { return errors.New("a subPath needs Linux") }
+
+func giveToGroup(string, int) error { return errors.New("an fsGroup needs Linux") }

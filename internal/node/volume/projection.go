@@ -2,6 +2,7 @@ package volume
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -35,11 +36,11 @@ func projectionOf(v *corev1.Volume) *corev1.ProjectedVolumeSource {
 	return v.Projected
 }
 
-// project makes dir hold the projection's files. One with a Secret is kept in memory.
-func (s Set) project(dir string, projection *corev1.ProjectedVolumeSource) error {
+// project makes dir hold the projection's files. One with a Secret or a token is kept in memory.
+func (s Set) project(ctx context.Context, dir string, projection *corev1.ProjectedVolumeSource) error {
 	p := projector{Set: s, defaults: projection, files: map[string]file{}}
 	for _, source := range projection.Sources {
-		if err := p.addSource(source); err != nil {
+		if err := p.addSource(ctx, source); err != nil {
 			return err
 		}
 	}
@@ -49,7 +50,9 @@ func (s Set) project(dir string, projection *corev1.ProjectedVolumeSource) error
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(projection.Sources, func(source corev1.VolumeProjection) bool { return source.Secret != nil }) {
+	if slices.ContainsFunc(projection.Sources, func(source corev1.VolumeProjection) bool {
+		return source.Secret != nil || source.ServiceAccountToken != nil
+	}) {
 		if err := mountMemory(dir, s.Allocatable.Memory().Value()); err != nil {
 			return err
 		}
@@ -67,7 +70,7 @@ type projector struct {
 	files    map[string]file
 }
 
-func (p projector) addSource(source corev1.VolumeProjection) error {
+func (p projector) addSource(ctx context.Context, source corev1.VolumeProjection) error {
 	switch {
 	case source.ConfigMap != nil:
 		ref := source.ConfigMap
@@ -75,10 +78,12 @@ func (p projector) addSource(source corev1.VolumeProjection) error {
 	case source.Secret != nil:
 		ref := source.Secret
 		return p.addKeys(fmt.Sprintf("Secret %q", ref.Name), p.secret(ref.Name), ref.Items, ptr.Deref(ref.Optional, false))
+	case source.ServiceAccountToken != nil:
+		return p.addToken(ctx, source.ServiceAccountToken)
 	case source.DownwardAPI != nil:
 		return p.addFields(source.DownwardAPI.Items)
 	}
-	return errors.New("this node can project only ConfigMaps, Secrets and the downward API")
+	return errors.New("this node can project only ConfigMaps, Secrets, tokens and the downward API")
 }
 
 // configMap returns nil if there is none, as does secret.

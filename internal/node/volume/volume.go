@@ -13,9 +13,9 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-run/proa/internal/client"
@@ -29,6 +29,8 @@ type Set struct {
 	Dir    string
 	Client client.Interface
 	podenv.Downward
+	Tokens *Tokens
+	Now    time.Time
 }
 
 // Watch calls changed whenever a ConfigMap or Secret of the volumes changes, until ctx ends.
@@ -54,27 +56,27 @@ func (s Set) Watch(ctx context.Context, changed func()) error {
 }
 
 // Prepare makes every volume that a container mounts, or says why it cannot.
-func (s Set) Prepare() error {
+func (s Set) Prepare(ctx context.Context) error {
 	for m := range lifecycle.Members(s.Pod) {
 		if len(m.VolumeDevices) > 0 {
 			return fmt.Errorf("volume %q: this node has no block volumes", m.VolumeDevices[0].Name)
 		}
 	}
 	for v := range s.volumes() {
-		if err := s.prepare(v); err != nil {
+		if err := s.prepare(ctx, v); err != nil {
 			return fmt.Errorf("volume %q: %w", v.Name, err)
 		}
 	}
 	return nil
 }
 
-// Refresh brings the files of ConfigMap, Secret and downward API volumes up to date. A volume
+// Refresh brings the files of ConfigMaps, Secrets, tokens and the downward API up to date. A volume
 // whose source has gone keeps what it had.
-func (s Set) Refresh() error {
+func (s Set) Refresh(ctx context.Context) error {
 	var errs []error
 	for v := range s.volumes() {
 		if projection := projectionOf(v); projection != nil {
-			if err := s.project(s.path(v), projection); err != nil {
+			if err := s.project(ctx, s.path(v), projection); err != nil {
 				errs = append(errs, fmt.Errorf("volume %q: %w", v.Name, err))
 			}
 		}
@@ -82,21 +84,23 @@ func (s Set) Refresh() error {
 	return errors.Join(errs...)
 }
 
-func (s Set) prepare(v *corev1.Volume) error {
+func (s Set) prepare(ctx context.Context, v *corev1.Volume) error {
 	switch projection := projectionOf(v); {
 	case projection != nil:
-		return s.project(s.path(v), projection)
+		return s.project(ctx, s.path(v), projection)
 	case v.EmptyDir != nil:
 		return s.emptyDir(s.path(v), v.EmptyDir)
 	case v.HostPath != nil:
 		return prepareHostPath(v.HostPath)
+	case isClaim(v):
+		return s.prepareClaim(ctx, v)
 	}
-	return fmt.Errorf("this node has no %s volumes", typeOf(v))
+	return fmt.Errorf("this node has no %s volumes", typeOf(v.VolumeSource))
 }
 
 // typeOf returns the field that gives a volume its type, as a manifest spells it.
-func typeOf(v *corev1.Volume) string {
-	for field, value := range reflect.ValueOf(v.VolumeSource).Fields() {
+func typeOf(source any) string {
+	for field, value := range reflect.ValueOf(source).Fields() {
 		if !value.IsZero() {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 			return name
@@ -105,14 +109,12 @@ func typeOf(v *corev1.Volume) string {
 	return "untyped"
 }
 
-// volumes yields those that a container mounts. The one that admission adds to every pod for its
-// ServiceAccount's token is left out, as the node cannot get a token.
+// volumes yields those that a container mounts.
 func (s Set) volumes() iter.Seq[*corev1.Volume] {
 	return func(yield func(*corev1.Volume) bool) {
 		for i := range s.Pod.Spec.Volumes {
 			v := &s.Pod.Spec.Volumes[i]
-			injected := v.Projected != nil && strings.HasPrefix(v.Name, "kube-api-access-")
-			if !injected && s.mounted(v.Name) && !yield(v) {
+			if s.mounted(v.Name) && !yield(v) {
 				return
 			}
 		}
@@ -133,34 +135,6 @@ func (s Set) path(v *corev1.Volume) string {
 		return v.HostPath.Path
 	}
 	return filepath.Join(s.Dir, v.Name)
-}
-
-// Mounts returns what the runtime is to mount in c.
-func (s Set) Mounts(c *corev1.Container) ([]*cri.Mount, error) {
-	var mounts []*cri.Mount
-	for v := range s.volumes() {
-		for _, m := range c.VolumeMounts {
-			if m.Name != v.Name {
-				continue
-			}
-			if m.SubPath != "" || m.SubPathExpr != "" {
-				return nil, fmt.Errorf("volume %q: this node cannot mount a subPath", v.Name)
-			}
-			mounts = append(mounts, &cri.Mount{
-				HostPath: s.path(v), ContainerPath: filepath.Join("/", m.MountPath),
-				Readonly:          m.ReadOnly || projectionOf(v) != nil,
-				RecursiveReadOnly: ptr.Deref(m.RecursiveReadOnly, "") == corev1.RecursiveReadOnlyEnabled,
-				Propagation:       propagations[ptr.Deref(m.MountPropagation, "")],
-				MountOptions:      m.BindMountOptions,
-			})
-		}
-	}
-	return mounts, nil
-}
-
-var propagations = map[corev1.MountPropagationMode]cri.MountPropagation{
-	corev1.MountPropagationHostToContainer: cri.MountPropagation_PROPAGATION_HOST_TO_CONTAINER,
-	corev1.MountPropagationBidirectional:   cri.MountPropagation_PROPAGATION_BIDIRECTIONAL,
 }
 
 func (s Set) emptyDir(dir string, source *corev1.EmptyDirVolumeSource) error {

@@ -1,6 +1,7 @@
 package cri
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -15,7 +16,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/proa-run/proa/internal/runtime/cgroup"
+	"github.com/proa-run/proa/internal/cgroup"
+	"github.com/proa-run/proa/internal/diskuse"
 	"github.com/proa-run/proa/internal/runtime/image"
 	"github.com/proa-run/proa/internal/runtime/mounts"
 )
@@ -29,9 +31,12 @@ type container struct {
 
 	// These are set at creation, and not in a container that was read back from disk.
 	spec         *specs.Spec
-	stdin        bool
+	filter       []byte // for seccomp
+	stdin, once  bool
 	stopSignal   os.Signal
 	releaseImage func()
+
+	written diskuse.Meter // of the root
 
 	ops  sync.Mutex // held to change the state
 	task *task      // set while the state is running
@@ -82,6 +87,15 @@ func (r *Runtime) CreateContainer(_ context.Context, req *api.CreateContainerReq
 	if !s.ready() {
 		return nil, errSandboxStopped(s)
 	}
+	// The later word counts, as an ephemeral container may make a running pod privileged.
+	security := config.GetLinux().GetSecurityContext()
+	if security.GetPrivileged() && !cmp.Or(req.SandboxConfig, s.config).GetLinux().GetSecurityContext().GetPrivileged() {
+		return nil, invalid("a privileged container needs a privileged sandbox")
+	}
+	pids, err := r.pidNamespace(s, cmp.Or(security.GetNamespaceOptions(), s.namespaces()))
+	if err != nil {
+		return nil, err
+	}
 	use, err := r.images.Use(config.GetImage().GetImage())
 	if err != nil {
 		return nil, status.Error(codes.NotFound, err.Error())
@@ -92,8 +106,8 @@ func (r *Runtime) CreateContainer(_ context.Context, req *api.CreateContainerReq
 		return nil, err
 	}
 	c := r.newContainer(s, createdStatus(id, config, use.Image))
-	c.stdin, c.releaseImage = config.Stdin, use.Release
-	if err := c.prepare(config, use); err != nil {
+	c.stdin, c.once, c.releaseImage = config.Stdin, config.StdinOnce, use.Release
+	if err := c.prepare(config, use, pids); err != nil {
 		defer r.forget(id, containerName(s, config.Metadata))
 		if undo := errors.Join(c.releaseRoot(), mounts.RemoveAll(c.dir)); undo != nil {
 			return nil, errors.Join(err, undo)
@@ -125,7 +139,7 @@ func createdStatus(id string, config *api.ContainerConfig, img image.Image) *api
 	}
 }
 
-func (c *container) prepare(config *api.ContainerConfig, use image.Use) (err error) {
+func (c *container) prepare(config *api.ContainerConfig, use image.Use, pids string) (err error) {
 	if config.LogPath != "" && !filepath.IsLocal(config.LogPath) {
 		return invalid("the log path %q leads outside the pod's log directory", config.LogPath)
 	}
@@ -135,7 +149,10 @@ func (c *container) prepare(config *api.ContainerConfig, use image.Use) (err err
 	if err := mounts.Overlay(c.dir, use.Layers); err != nil {
 		return err
 	}
-	if c.spec, err = c.buildSpec(config, use.Config); err != nil {
+	if c.spec, err = c.buildSpec(config, use.Config, pids); err != nil {
+		return err
+	}
+	if c.filter, err = buildFilter(config.GetLinux().GetSecurityContext(), c.spec); err != nil {
 		return err
 	}
 	return c.update(func(status *api.ContainerStatus) {

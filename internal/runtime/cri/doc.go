@@ -1,7 +1,8 @@
 // Package cri serves Kubernetes' Container Runtime Interface with runc's libcontainer.
 //
 // The process that holds a Runtime is the parent of every container: it copies their output and collects their exit
-// codes. There is no process for each pod, as bind mounts pin a sandbox's namespaces. The directory holds:
+// codes. Bind mounts pin a sandbox's namespaces, so only a pod that shares its processes has one of its own.
+// The directory holds:
 //
 //	sandboxes/ID/     status.json, the pinned namespaces, /dev/shm and the files for /etc
 //	containers/ID/    status.json and the overlay root

@@ -28,13 +28,8 @@ func (r *Runtime) ExecSync(ctx context.Context, req *api.ExecSyncRequest) (*api.
 	process := newProcess(c.spec.Process, req.Cmd)
 	resp := &api.ExecSyncResponse{}
 	var streams stdio
-	if err = streams.outputs(process, keep(&resp.Stdout), keep(&resp.Stderr)); err == nil {
-		err = t.box.Run(process)
-	}
-	streams.closeChildEnds()
-	if err != nil {
-		collectStrays()
-		return nil, errors.Join(startError(err), streams.drain())
+	if err := c.run(t.box, process, &streams, wiring{stdout: keep(&resp.Stdout), stderr: keep(&resp.Stderr)}); err != nil {
+		return nil, errors.Join(err, streams.drain())
 	}
 	// The time counts from here, so that a busy node does not fail a quick probe.
 	if req.Timeout > 0 {
@@ -70,9 +65,6 @@ func keep(into *[]byte) func(io.Reader) error {
 	return func(r io.Reader) (err error) {
 		if *into, err = io.ReadAll(io.LimitReader(r, maxExecOutput)); err == nil {
 			_, err = io.Copy(io.Discard, r)
-		}
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return nil // the command left a process behind
 		}
 		return err
 	}

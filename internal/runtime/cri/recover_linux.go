@@ -8,7 +8,7 @@ import (
 
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/proa-run/proa/internal/runtime/cgroup"
+	"github.com/proa-run/proa/internal/cgroup"
 	"github.com/proa-run/proa/internal/runtime/mounts"
 )
 

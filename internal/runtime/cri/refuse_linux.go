@@ -2,6 +2,7 @@ package cri
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -22,10 +23,8 @@ func refuseIf(asked bool, feature string) error {
 
 func checkSandbox(config *api.PodSandboxConfig, handler string) error {
 	security := config.GetLinux().GetSecurityContext()
-	publishes := slices.ContainsFunc(config.PortMappings, func(m *api.PortMapping) bool { return m.HostPort != 0 })
 	return cmp.Or(
-		refuseIf(handler != "", "runtime classes"),
-		refuseIf(publishes && !onNode(security.GetNamespaceOptions().GetNetwork()), "hostPort without hostNetwork"),
+		refuseIf(handler != "" && handler != "runc", fmt.Sprintf("the runtime handler %q", handler)),
 		checkSecurity(security),
 	)
 }
@@ -53,16 +52,12 @@ type securityContext interface {
 }
 
 func checkSecurity(security securityContext) error {
-	namespaces := security.GetNamespaceOptions()
-	users := namespaces.GetUsernsOptions()
+	users := security.GetNamespaceOptions().GetUsernsOptions()
 	return cmp.Or(
-		refuseIf(confines(security.GetSeccomp()) || namesProfile(security.GetSeccompProfilePath()),
-			"seccomp profiles: remove seccompProfile, or set its type to Unconfined"),
+		refuseIf(security.GetSeccomp() == nil && namesProfile(security.GetSeccompProfilePath()), "seccomp profiles that are named in the old way"),
 		refuseIf(confines(security.GetApparmor()), "AppArmor profiles"),
 		refuseIf(proto.Size(security.GetSelinuxOptions()) > 0, "SELinux labels"),
 		refuseIf(users != nil && !onNode(users.Mode), "user namespaces (hostUsers: false)"),
-		refuseIf(namespaces != nil && namespaces.Pid != api.NamespaceMode_CONTAINER && !onNode(namespaces.Pid),
-			"a process namespace shared between containers"),
 	)
 }
 

@@ -1,16 +1,19 @@
 package cri
 
 import (
+	"context"
 	"os"
 	"strconv"
 	"strings"
 
+	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/runc/libcontainer/configs"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/utils/ptr"
 
-	"github.com/proa-run/proa/internal/runtime/cgroup"
+	"github.com/proa-run/proa/internal/cgroup"
 )
 
 // buildResources relies on zero meaning "not set" to libcontainer, as it does in CRI.
@@ -33,6 +36,29 @@ func buildResources(r *api.LinuxContainerResources) *specs.LinuxResources {
 		out.HugepageLimits = append(out.HugepageLimits, specs.LinuxHugepageLimit{Pagesize: pages.PageSize, Limit: pages.Limit})
 	}
 	return out
+}
+
+// UpdateContainerResources changes the CPU and memory of a running container. It refuses a memory
+// limit below what is in use.
+func (r *Runtime) UpdateContainerResources(_ context.Context, req *api.UpdateContainerResourcesRequest) (*api.UpdateContainerResourcesResponse, error) {
+	c, t, err := r.running(req.ContainerId)
+	if err != nil {
+		return nil, err
+	}
+	c.ops.Lock()
+	defer c.ops.Unlock()
+	wanted, config := buildResources(req.Linux), t.box.Config()
+	group, next := *config.Cgroups, *config.Cgroups.Resources
+	next.CpuShares, next.CpuQuota, next.CpuPeriod = *wanted.CPU.Shares, *wanted.CPU.Quota, *wanted.CPU.Period
+	next.CpuWeight, next.SkipDevices, next.MemoryCheckBeforeUpdate = cgroups.ConvertCPUSharesToCgroupV2Value(next.CpuShares), true, true
+	if wanted.Memory != nil {
+		next.Memory, next.MemorySwap = *wanted.Memory.Limit, ptr.Deref(wanted.Memory.Swap, 0)
+	}
+	group.Resources, config.Cgroups = &next, &group
+	if err := t.box.Set(config); err != nil {
+		return nil, err
+	}
+	return &api.UpdateContainerResourcesResponse{}, c.update(func(status *api.ContainerStatus) { status.Resources.Linux = req.Linux })
 }
 
 // oomScore never goes below the runtime's own: that takes a capability which it may lack, and the runtime's death

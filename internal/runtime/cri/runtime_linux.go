@@ -12,13 +12,14 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
+	"k8s.io/cri-streaming/pkg/streaming"
 
-	"github.com/proa-run/proa/internal/runtime/cgroup"
+	"github.com/proa-run/proa/internal/cgroup"
 	"github.com/proa-run/proa/internal/runtime/image"
 )
 
 // version is raised when a client may need to tell runtimes apart.
-const version = "1.0.0"
+const version = "1.1.0"
 
 // The folders of a Runtime's directory.
 const (
@@ -44,6 +45,8 @@ type Runtime struct {
 	pods    cgroup.Group
 	images  *image.Store
 	network Network
+	// streams starts the server for exec, attach and port-forward when it is first needed.
+	streams func() (streaming.Server, error)
 
 	mu         sync.Mutex
 	sandboxes  map[string]*sandbox
@@ -72,6 +75,7 @@ func New(dir string, pods cgroup.Group, images *image.Store, network Network) (*
 		names:      map[name]string{},
 		watchers:   map[chan *api.ContainerEventResponse]bool{},
 	}
+	r.streams = sync.OnceValues(r.serveStreams)
 	return r, r.recover()
 }
 
@@ -131,7 +135,8 @@ func (r *Runtime) Status(context.Context, *api.StatusRequest) (*api.StatusRespon
 			{Type: api.RuntimeReady, Status: true},
 			{Type: api.NetworkReady, Status: true},
 		}},
-		Features: &api.RuntimeFeatures{SupplementalGroupsPolicy: true, MountOptions: true},
+		RuntimeHandlers: []*api.RuntimeHandler{{Features: &api.RuntimeHandlerFeatures{RecursiveReadOnlyMounts: true}}},
+		Features:        &api.RuntimeFeatures{SupplementalGroupsPolicy: true, MountOptions: true},
 	}, nil
 }
 

@@ -1,10 +1,14 @@
 package cri
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"net/netip"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,14 +17,16 @@ import (
 	"google.golang.org/protobuf/proto"
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/proa-run/proa/internal/runtime/cgroup"
+	"github.com/proa-run/proa/internal/cgroup"
 	"github.com/proa-run/proa/internal/runtime/mounts"
 )
 
 type sandbox struct {
 	id, dir string
-	alias   string // names dir without a comma, which libcontainer cannot take in the path of a namespace
-	cgroup  cgroup.Group
+	alias   string                               // names dir without a comma, which libcontainer cannot take in the path of a namespace
+	cgroup  cgroup.Group                         // the parent of its containers' groups
+	lent    bool                                 // the cgroup is the caller's, and stays
+	pause   *pause                               // set if its containers share their processes
 	config  *api.PodSandboxConfig                // nil once read back from disk, when the sandbox is never ready
 	status  atomic.Pointer[api.PodSandboxStatus] // replaced, never changed
 
@@ -72,6 +78,9 @@ func (r *Runtime) RunPodSandbox(_ context.Context, req *api.RunPodSandboxRequest
 		Linux:   &api.LinuxPodSandboxStatus{Namespaces: &api.Namespace{Options: config.GetLinux().GetSecurityContext().GetNamespaceOptions()}},
 	})
 	s.config = config
+	if parent := cgroup.Group(config.GetLinux().GetCgroupParent()); r.pods.Holds(parent) {
+		s.cgroup, s.lent = parent, true
+	}
 	if err := r.setUp(s); err != nil {
 		defer r.forget(id, sandboxName(config.Metadata))
 		if undo := r.release(s); undo != nil {
@@ -86,6 +95,14 @@ func (r *Runtime) RunPodSandbox(_ context.Context, req *api.RunPodSandboxRequest
 	r.sandboxes[id] = s
 	r.mu.Unlock()
 	r.announce(id, s, api.ContainerEventType_CONTAINER_STARTED_EVENT)
+	if s.pause != nil {
+		go func() {
+			<-s.pause.ended // and with it, every container
+			if err := r.stopSandbox(context.Background(), s, 0); err != nil {
+				slog.Warn("cannot stop a pod that lost its first process", "id", id, "err", err)
+			}
+		}()
+	}
 	return &api.RunPodSandboxResponse{PodSandboxId: id}, nil
 }
 
@@ -103,11 +120,46 @@ func (r *Runtime) setUp(s *sandbox) error {
 			return fmt.Errorf("connect the pod to the network: %w", err)
 		}
 		s.update(func(status *api.PodSandboxStatus) { status.Network.Ip = addr.String() })
+		if err := r.publish(s, addr); err != nil {
+			return err
+		}
+	}
+	if options := s.namespaces(); options != nil && options.Pid == api.NamespaceMode_POD {
+		if err := r.startPause(s); err != nil {
+			return err
+		}
 	}
 	if err := s.createSharedFiles(); err != nil {
 		return err
 	}
 	return writeRecord(s.dir, "", s.status.Load())
+}
+
+// Publisher is a Network that can lead ports of the host to a sandbox, until that is detached.
+type Publisher interface {
+	// Publish takes "tcp", "udp" or "sctp". An unspecified host address stands for them all.
+	Publish(sandboxID, protocol string, host, pod netip.AddrPort) error
+}
+
+func (r *Runtime) publish(s *sandbox, addr netip.Addr) error {
+	for _, m := range s.config.PortMappings {
+		if m.HostPort == 0 {
+			continue
+		}
+		publisher, able := r.network.(Publisher)
+		if err := refuseIf(!able, "hostPort on this network"); err != nil {
+			return err
+		}
+		host, err := netip.ParseAddr(cmp.Or(m.HostIp, "0.0.0.0"))
+		if err == nil {
+			err = publisher.Publish(s.id, strings.ToLower(m.Protocol.String()),
+				netip.AddrPortFrom(host, uint16(m.HostPort)), netip.AddrPortFrom(addr, uint16(m.ContainerPort)))
+		}
+		if err != nil {
+			return fmt.Errorf("hostPort %d: %w", m.HostPort, err)
+		}
+	}
+	return nil
 }
 
 // release gives back what the sandbox holds of the machine. It may be repeated.
@@ -118,7 +170,11 @@ func (r *Runtime) release(s *sandbox) error {
 	if err := r.network.Detach(s.id); err != nil {
 		return fmt.Errorf("disconnect the pod from the network: %w", err)
 	}
-	err := errors.Join(s.cgroup.Remove(), mounts.UnmountAll(s.dir))
+	s.pause.stop()
+	err := mounts.UnmountAll(s.dir)
+	if !s.lent {
+		err = errors.Join(err, s.cgroup.Remove())
+	}
 	s.released = err == nil
 	return err
 }

@@ -17,14 +17,11 @@ import (
 const defaultPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // buildSpec translates CRI's description of a container into OCI's. The root must be mounted, for its list of users.
-func (c *container) buildSpec(config *api.ContainerConfig, img v1.Config) (*specs.Spec, error) {
+func (c *container) buildSpec(config *api.ContainerConfig, img v1.Config, pids string) (*specs.Spec, error) {
 	security := config.GetLinux().GetSecurityContext()
-	if security.GetPrivileged() && !c.sandbox.config.GetLinux().GetSecurityContext().GetPrivileged() {
-		return nil, invalid("a privileged container needs a privileged sandbox")
-	}
 	spec := &specs.Spec{
 		Root:  &specs.Root{Path: mounts.OverlayRoot(c.dir), Readonly: security.GetReadonlyRootfs()},
-		Linux: &specs.Linux{CgroupsPath: string(c.cgroup), Namespaces: c.sandbox.containerNamespaces(security)},
+		Linux: &specs.Linux{CgroupsPath: string(c.cgroup), Namespaces: c.sandbox.containerNamespaces(security, pids)},
 	}
 	hostname, err := c.sandbox.hostname()
 	if err != nil {
@@ -41,7 +38,7 @@ func (c *container) buildSpec(config *api.ContainerConfig, img v1.Config) (*spec
 	return spec, addDevices(spec.Linux, config)
 }
 
-func (s *sandbox) containerNamespaces(security *api.LinuxContainerSecurityContext) []specs.LinuxNamespace {
+func (s *sandbox) sharedNamespaces() []specs.LinuxNamespace {
 	types := map[string]specs.LinuxNamespaceType{
 		netNamespace: specs.NetworkNamespace, utsNamespace: specs.UTSNamespace, ipcNamespace: specs.IPCNamespace,
 	}
@@ -49,8 +46,13 @@ func (s *sandbox) containerNamespaces(security *api.LinuxContainerSecurityContex
 	for _, kind := range s.ownNamespaces() {
 		list = append(list, specs.LinuxNamespace{Type: types[kind], Path: path.Join(s.alias, kind)})
 	}
+	return list
+}
+
+func (s *sandbox) containerNamespaces(security *api.LinuxContainerSecurityContext, pids string) []specs.LinuxNamespace {
+	list := s.sharedNamespaces()
 	if !onNode(cmp.Or(security.GetNamespaceOptions(), s.namespaces()).GetPid()) {
-		list = append(list, specs.LinuxNamespace{Type: specs.PIDNamespace})
+		list = append(list, specs.LinuxNamespace{Type: specs.PIDNamespace, Path: pids})
 	}
 	// On v2, programs find their own limits at /sys/fs/cgroup only in such a namespace.
 	if cgroups.IsCgroup2UnifiedMode() && !security.GetPrivileged() {

@@ -22,6 +22,7 @@ type task struct {
 	process *libcontainer.Process
 	stdio   stdio
 	log     *crilog.File
+	viewers viewers
 }
 
 func startTask(stateRoot string, c *container) (*task, error) {
@@ -40,19 +41,42 @@ func startTask(stateRoot string, c *container) (*task, error) {
 	if t.box, err = libcontainer.Create(stateRoot, c.id, config); err != nil {
 		return nil, errors.Join(err, t.log.Close())
 	}
-	if c.spec.Process.Terminal {
-		err = t.runOnTerminal()
-	} else {
-		err = t.runOnPipes(c.stdin)
-	}
-	if err != nil {
-		// libcontainer ends the process after some failures and not after others.
-		_ = t.process.Signal(os.Kill)
-		_, _ = t.process.Wait()
-		collectStrays()
-		return nil, errors.Join(startError(err), t.close())
+	wiring := wiring{terminal: c.spec.Process.Terminal, input: c.stdin, stdout: t.logAs(stdout), stderr: t.logAs(stderr)}
+	if err := c.run(t.box, t.process, &t.stdio, wiring); err != nil {
+		return nil, errors.Join(err, t.close())
 	}
 	return t, nil
+}
+
+// wiring says how a process is connected. A terminal has no stderr.
+type wiring struct {
+	terminal, input bool
+	stdout, stderr  func(io.Reader) error
+}
+
+// run starts a process in the container. If that fails, only streams are left to drain.
+func (c *container) run(box *libcontainer.Container, p *libcontainer.Process, streams *stdio, w wiring) error {
+	outcome, err := confine(p, c.spec.Process, c.filter)
+	if err != nil {
+		return err
+	}
+	if w.terminal {
+		err = runOnTerminal(box, p, streams, w)
+	} else {
+		err = runOnPipes(box, p, streams, w)
+	}
+	if err = outcome(err); err != nil {
+		abort(p)
+		return startError(err)
+	}
+	return nil
+}
+
+// abort cleans up after a failed start: libcontainer ends the process after some failures and not after others.
+func abort(p *libcontainer.Process) {
+	_ = p.Signal(os.Kill)
+	_, _ = p.Wait()
+	collectStrays()
 }
 
 // startError drops libcontainer's preamble, so that a pod's status leads with the cause.
@@ -72,29 +96,32 @@ func newProcess(like *specs.Process, args []string) *libcontainer.Process {
 }
 
 func (t *task) logAs(stream string) func(io.Reader) error {
-	return func(r io.Reader) error { return t.log.Copy(stream, r) }
+	return func(r io.Reader) error { return t.log.Copy(stream, io.TeeReader(r, t.viewers.of(stream))) }
 }
 
-func (t *task) runOnPipes(stdin bool) (err error) {
-	defer t.stdio.closeChildEnds()
-	if stdin {
-		if t.process.Stdin, err = t.stdio.input(); err != nil {
+func runOnPipes(box *libcontainer.Container, p *libcontainer.Process, streams *stdio, w wiring) error {
+	defer streams.closeChildEnds()
+	if w.input {
+		if err := streams.input(p); err != nil {
 			return err
 		}
 	}
-	if err := t.stdio.outputs(t.process, t.logAs("stdout"), t.logAs("stderr")); err != nil {
+	if err := streams.outputs(p, w.stdout, w.stderr); err != nil {
 		return err
 	}
-	return t.box.Run(t.process)
+	return box.Run(p)
 }
 
-func (t *task) runOnTerminal() error {
-	terminal, err := startWithTerminal(t.box, t.process)
+func runOnTerminal(box *libcontainer.Container, p *libcontainer.Process, streams *stdio, w wiring) error {
+	terminal, err := startWithTerminal(box, p)
 	if err != nil {
 		return err
 	}
-	t.stdio.copy(terminal, t.logAs("stdout"))
-	return t.box.Exec()
+	streams.in, streams.terminal = terminal, true
+	if streams.copy(terminal, w.stdout); !p.Init {
+		return nil
+	}
+	return box.Exec()
 }
 
 // close cleans up after the first process has ended: other processes, the cgroup, and the rest of the output.

@@ -10,6 +10,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -19,6 +20,8 @@ import (
 const (
 	// maxText is the most output that one record holds.
 	maxText = 16 << 10
+	// maxFile is the size at which a log moves to the name with ".1" added, over the one before.
+	maxFile = 10 << 20
 	// stamp is RFC 3339 with a fixed width.
 	stamp = "2006-01-02T15:04:05.000000000Z07:00"
 )
@@ -29,6 +32,7 @@ type File struct {
 
 	mu     sync.Mutex
 	out    *os.File
+	size   int
 	closed bool
 }
 
@@ -45,6 +49,10 @@ func Open(path string) (*File, error) {
 func (f *File) Reopen() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	return f.reopen()
+}
+
+func (f *File) reopen() error {
 	if f.closed {
 		return os.ErrClosed
 	}
@@ -56,7 +64,7 @@ func (f *File) Reopen() error {
 		return err
 	}
 	old := f.out
-	f.out = out
+	f.out, f.size = out, 0
 	if old == nil {
 		return nil
 	}
@@ -98,7 +106,17 @@ func (f *File) Copy(stream string, r io.Reader) error {
 func (f *File) write(records []byte) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	_, err := f.out.Write(records)
+	if f.size+len(records) > maxFile && f.path != os.DevNull {
+		// Output that cannot be rotated is dropped, and does not fill the disk.
+		if err := os.Rename(f.path, f.path+".1"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err := f.reopen(); err != nil {
+			return err
+		}
+	}
+	n, err := f.out.Write(records)
+	f.size += n
 	return err
 }
 

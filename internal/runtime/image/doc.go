@@ -4,6 +4,7 @@
 // The store's directory holds:
 //
 //	index.json    the format version, every name and every image's configuration; replaced as a whole
+//	registries.json  mirrors and authorities, if any were given
 //	layers/HEX/   one layer, named by the digest of its uncompressed tar; renamed into place once it is on disk
 //	tmp/          work in progress, emptied at each start
 //

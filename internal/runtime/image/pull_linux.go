@@ -3,7 +3,10 @@ package image
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/url"
 	"runtime"
+	"strings"
 
 	"github.com/distribution/reference"
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -22,8 +25,27 @@ func (s *Store) Pull(ctx context.Context, imageName string, auth authn.AuthConfi
 	if x := s.snapshot(); x.Names[ref.String()].Loaded {
 		return x.image(x.Names[ref.String()].ID), nil
 	}
-	img, err := s.pulls.do(ctx, pullKey{ref.String(), auth}, func(ctx context.Context) (Image, error) {
-		src, err := fetch(ctx, ref, auth)
+	img, err := s.pulls.do(ctx, pullKey{ref.String(), auth}, func(ctx context.Context) (Image, error) { return s.pull(ctx, ref, auth) })
+	if err != nil {
+		return Image{}, fmt.Errorf("pull %s: %w", ref, err)
+	}
+	return img, nil
+}
+
+// pull tries the mirrors, and then the registry itself.
+func (s *Store) pull(ctx context.Context, ref reference.Named, auth authn.AuthConfig) (Image, error) {
+	registries, err := readRegistries(s.dir)
+	if err != nil {
+		return Image{}, err
+	}
+	transport := registries.transport()
+	defer transport.CloseIdleConnections()
+	from := func(host, prefix string, auth authn.AuthConfig) (Image, error) {
+		at, err := locateRemote(ref, host, prefix)
+		if err != nil {
+			return Image{}, err
+		}
+		src, err := fetch(ctx, ref, at, auth, encryptedOnly{transport})
 		if err != nil {
 			return Image{}, err
 		}
@@ -32,25 +54,34 @@ func (s *Store) Pull(ctx context.Context, imageName string, auth authn.AuthConfi
 			return Image{}, err
 		}
 		return images[0], nil
-	})
-	if err != nil {
-		return Image{}, fmt.Errorf("pull %s: %w", ref, err)
 	}
-	return img, nil
+	var mirrors string
+	for _, mirror := range registries.Mirrors[reference.Domain(ref)] {
+		u, err := url.Parse(mirror)
+		if err != nil {
+			return Image{}, err
+		}
+		img, err := from(u.Host, strings.Trim(u.Path, "/"), authn.AuthConfig{})
+		if err == nil {
+			return img, nil
+		}
+		mirrors += fmt.Sprintf("; from the mirror %s: %v", mirror, err)
+	}
+	img, err := from(reference.Domain(ref), "", auth)
+	if err != nil {
+		err = fmt.Errorf("%w%s", err, mirrors)
+	}
+	return img, err
 }
 
 // fetch reads an image's manifest and configuration. The library checks every digest, a layer's at its end.
-func fetch(ctx context.Context, ref reference.Named, auth authn.AuthConfig) (source, error) {
-	at, err := locateRemote(ref)
-	if err != nil {
-		return source{}, err
-	}
+func fetch(ctx context.Context, ref reference.Named, at name.Reference, auth authn.AuthConfig, transport http.RoundTripper) (source, error) {
 	login := authn.Anonymous
 	if auth != (authn.AuthConfig{}) {
 		login = authn.FromConfig(auth)
 	}
 	top, err := remote.Get(at, remote.WithContext(ctx), remote.WithAuth(login), remote.WithUserAgent("proa"),
-		remote.WithTransport(registryTransport), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
+		remote.WithTransport(transport), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
 	if err != nil {
 		return source{}, err
 	}
@@ -76,16 +107,16 @@ func fetch(ctx context.Context, ref reference.Named, auth authn.AuthConfig) (sou
 	return src, err
 }
 
-func locateRemote(ref reference.Named) (name.Reference, error) {
+func locateRemote(ref reference.Named, host, prefix string) (name.Reference, error) {
 	var options []name.Option
-	if isLoopback(reference.Domain(ref)) {
+	if isLoopback(host) {
 		options = append(options, name.Insecure)
 	}
-	registry, err := name.NewRegistry(reference.Domain(ref), options...)
+	registry, err := name.NewRegistry(host, options...)
 	if err != nil {
 		return nil, err
 	}
-	repo := registry.Repo(reference.Path(ref))
+	repo := registry.Repo(prefix, reference.Path(ref))
 	if digested, ok := ref.(reference.Digested); ok {
 		return repo.Digest(digested.Digest().String()), nil
 	}

@@ -2,6 +2,8 @@ package image
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
@@ -13,12 +15,19 @@ import (
 // maxSilence ends a pull from a registry that has stopped sending. A slow one may take as long as it needs.
 const maxSilence = time.Minute
 
-var registryTransport http.RoundTripper = encryptedOnly{&http.Transport{
-	Proxy:             http.ProxyFromEnvironment,
-	DialContext:       dialImpatiently,
-	ForceAttemptHTTP2: true,
-	IdleConnTimeout:   maxSilence / 2,
-}}
+// transport returns the way to registries. It follows HTTPS_PROXY.
+func (r Registries) transport() *http.Transport {
+	t := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: dialImpatiently, ForceAttemptHTTP2: true, IdleConnTimeout: maxSilence / 2}
+	if len(r.Authorities) > 0 {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			roots = x509.NewCertPool()
+		}
+		roots.AppendCertsFromPEM(r.Authorities)
+		t.TLSClientConfig = &tls.Config{RootCAs: roots}
+	}
+	return t
+}
 
 // encryptedOnly refuses plain HTTP, but for loopback. The library alone would fall back to it for any private
 // address, and would follow a redirect to it.

@@ -12,9 +12,12 @@ import (
 // OverlayRoot is where Overlay mounts, given the same dir.
 func OverlayRoot(dir string) string { return filepath.Join(dir, "rootfs") }
 
+// OverlayChanges is where Overlay keeps what is written, given the same dir.
+func OverlayChanges(dir string) string { return filepath.Join(dir, "upper") }
+
 // Overlay mounts a writable view of layers, topmost first, at OverlayRoot(dir). Changes are kept in dir.
 func Overlay(dir string, layers []string) error {
-	upper, work, root := filepath.Join(dir, "upper"), filepath.Join(dir, "work"), OverlayRoot(dir)
+	upper, work, root := OverlayChanges(dir), filepath.Join(dir, "work"), OverlayRoot(dir)
 	for _, d := range []string{upper, work, root} {
 		if err := os.MkdirAll(d, 0o755); err != nil {
 			return err

@@ -2,6 +2,8 @@
 
 package reexec
 
+import "C" // for stages_linux.c
+
 import (
 	"os"
 

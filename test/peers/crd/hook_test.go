@@ -37,7 +37,7 @@ func (s server) newHook() *hook {
 			return
 		}
 		answer := httptest.NewRecorder()
-		honest.ServeHTTP(answer, httptest.NewRequest("POST", "/", bytes.NewReader(text)))
+		honest.ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(text)))
 		w.Header().Set("Content-Type", "application/json")
 		if after := h.after.Load(); after != nil {
 			review = object{}

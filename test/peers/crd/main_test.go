@@ -115,7 +115,10 @@ func (s server) patchJSON(path, operations string) ask.Answer {
 
 // watch returns what reads the next event.
 func (s server) watch(path string) func() gjson.Result {
-	response := must(s.HTTP.Do(must(http.NewRequestWithContext(s.Context(), "GET", s.REST.Host+path+"&watch=1&timeoutSeconds=60", nil))))
+	response, err := s.HTTP.Do(must(http.NewRequestWithContext(s.Context(), http.MethodGet, s.REST.Host+path+"&watch=1&timeoutSeconds=60", nil))) //nolint:bodyclose // with the test
+	if err != nil {
+		s.Fatal(err)
+	}
 	s.Cleanup(func() { _ = response.Body.Close() })
 	lines := bufio.NewReader(response.Body)
 	return func() gjson.Result {

@@ -22,12 +22,17 @@ type Daemon struct {
 
 // Start runs a program, with its output in dir/NAME.log.
 func Start(dir, program string, args ...string) (*Daemon, error) {
-	log, err := os.Create(filepath.Join(dir, filepath.Base(program)+".log"))
+	return Run(dir, exec.Command(program, args...))
+}
+
+// Run is [Start] for a prepared command.
+func Run(dir string, cmd *exec.Cmd) (*Daemon, error) {
+	log, err := os.Create(filepath.Join(dir, filepath.Base(cmd.Path)+".log"))
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }()
-	d := &Daemon{Log: log.Name(), cmd: exec.Command(program, args...), ended: make(chan struct{})}
+	d := &Daemon{Log: log.Name(), cmd: cmd, ended: make(chan struct{})}
 	d.cmd.Stdout, d.cmd.Stderr = log, log
 	endWithParent(d.cmd)
 	if err := d.cmd.Start(); err != nil {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strings"
 	"time"
 
 	"github.com/opencontainers/cgroups"
@@ -18,6 +19,14 @@ type Group string
 
 // Cluster returns the root of a cluster's subtree.
 func Cluster(id string) Group { return Group("/proa-" + id) }
+
+// Pods returns the group of all of a cluster's pods.
+func Pods(clusterID string) Group { return Cluster(clusterID).Child("pods") }
+
+// Holds reports whether other lies below g.
+func (g Group) Holds(other Group) bool {
+	return strings.HasPrefix(path.Clean(string(other)), string(g)+"/")
+}
 
 // Child returns the group called name inside g.
 func (g Group) Child(name string) Group { return Group(path.Join(string(g), name)) }

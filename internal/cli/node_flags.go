@@ -1,0 +1,90 @@
+//go:build linux
+
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/proa-run/proa/internal/host"
+	"github.com/proa-run/proa/internal/node"
+)
+
+func addNodeFlags(flags *pflag.FlagSet, config *host.Config) {
+	config.Node = node.DefaultOptions()
+	o := &config.Node
+	flags.Func("node-label", "a label for the node, as `key=value`; several may be joined by commas", eachTerm(func(term string) error {
+		key, value, _ := strings.Cut(term, "=")
+		o.Labels[key] = value
+		return checkLabel(key, value)
+	}))
+	flags.Func("node-taint", "a taint for a new node, as `key[=value]:effect`", eachTerm(func(term string) error {
+		pair, effect, _ := strings.Cut(term, ":")
+		key, value, _ := strings.Cut(pair, "=")
+		if !slices.Contains([]string{"NoSchedule", "PreferNoSchedule", "NoExecute"}, effect) {
+			return errors.New("a taint ends in :NoSchedule, :PreferNoSchedule or :NoExecute")
+		}
+		o.Taints = append(o.Taints, corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)})
+		return checkLabel(key, value)
+	}))
+	flags.Func("system-reserved", "the `amounts` kept from pods, such as cpu=500m,memory=1Gi (default memory=128Mi)", eachTerm(func(term string) error {
+		name, text, _ := strings.Cut(term, "=")
+		amount, err := resource.ParseQuantity(text)
+		if err != nil || amount.Sign() < 0 || !slices.Contains([]string{"cpu", "memory", "ephemeral-storage"}, name) {
+			return fmt.Errorf("%q is not cpu, memory or ephemeral-storage with an amount", term)
+		}
+		o.Reserved[corev1.ResourceName(name)] = amount
+		return nil
+	}))
+	flags.Var(o.Eviction, "eviction-hard", "how little may be free before pods are evicted, such as memory.available<200Mi,nodefs.available<5%")
+	flags.Func("max-pods", "the `number` of pods that the node takes (default 110)", count(&o.MaxPods, 253))
+	flags.Func("pod-max-pids", "the `number` of processes and threads that a pod may have (default 4096)", count(&o.PodProcesses, 1<<22))
+	flags.Func("static-pods", "a `folder` of pods that the node runs by itself", absolute(&o.StaticPods))
+	flags.Func("seccomp-profiles", "the `folder` of seccomp profiles (default "+o.SeccompProfiles+")", absolute(&o.SeccompProfiles))
+	flags.Func("registry-mirror", "a mirror to try first, as `registry=URL`; may be repeated", config.Registries.AddMirror)
+	flags.Func("registry-ca", "a `file` with an authority to trust for registries; may be repeated", config.Registries.AddAuthority)
+	flags.StringVar(&config.CRIEndpoint, "cri-endpoint", "", "the `socket` of a runtime such as containerd, in place of proa's own")
+}
+
+func eachTerm(take func(string) error) func(string) error {
+	return func(text string) error {
+		for term := range strings.SplitSeq(text, ",") {
+			if err := take(strings.TrimSpace(term)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func checkLabel(key, value string) error {
+	if problems := append(content.IsLabelKey(key), content.IsLabelValue(value)...); len(problems) > 0 {
+		return errors.New(problems[0])
+	}
+	return nil
+}
+
+func count(into *int64, most int64) func(string) error {
+	return func(text string) (err error) {
+		if *into, err = strconv.ParseInt(text, 10, 64); err != nil || *into < 1 || *into > most {
+			return fmt.Errorf("it must be a whole number from 1 to %d", most)
+		}
+		return nil
+	}
+}
+
+func absolute(into *string) func(string) error {
+	return func(text string) (err error) {
+		*into, err = filepath.Abs(text)
+		return err
+	}
+}

@@ -1,0 +1,159 @@
+// Package localdisk provisions PersistentVolumes as directories on a node. A claim's size is recorded, and not enforced.
+package localdisk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
+
+	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/node/volume"
+)
+
+const (
+	// Provisioner is the name by which a StorageClass asks for such volumes.
+	Provisioner = "proa.run/local"
+	// ClassName is the class that a new cluster gets. Manifests for kind and minikube name it so.
+	ClassName = "standard"
+
+	defaultAnnotation = "storageclass.kubernetes.io/is-default-class"
+)
+
+// Config says where volumes are made.
+type Config struct {
+	Node string
+	// Dir is absolute, and holds a directory for each volume.
+	Dir string
+}
+
+type provisioner struct {
+	Config
+	env     *loop.Env
+	claims  client.Typed[*corev1.PersistentVolumeClaim]
+	volumes client.Typed[*corev1.PersistentVolume]
+	classes client.Typed[*storagev1.StorageClass]
+}
+
+// Start is a [loop.Start].
+func (c Config) Start(ctx context.Context, env *loop.Env) error {
+	p := provisioner{c, env, client.For[*corev1.PersistentVolumeClaim](env.Client), client.For[*corev1.PersistentVolume](env.Client), client.For[*storagev1.StorageClass](env.Client)}
+	claims, volumes := loop.New(ctx, env, p.provision), loop.New(ctx, env, p.reclaim)
+	err := errors.Join(
+		p.classes.WatchEach(ctx, client.Query{}, func(*storagev1.StorageClass) {}),
+		p.claims.WatchEach(ctx, client.Query{}, func(claim *corev1.PersistentVolumeClaim) { claims.Add(client.KeyOf(claim)) }),
+		p.volumes.WatchEach(ctx, client.Query{}, func(v *corev1.PersistentVolume) { volumes.Add(client.KeyOf(v)) }),
+	)
+	if err != nil {
+		return err
+	}
+	claims.Start(ctx, 2)
+	volumes.Start(ctx, 1)
+	return p.addClass(ctx)
+}
+
+// addClass acts only until the directory exists, so that a class that someone deletes stays away.
+func (p provisioner) addClass(ctx context.Context) error {
+	if _, err := os.Stat(p.Dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	class := &storagev1.StorageClass{
+		ObjectMeta: metav1.ObjectMeta{Name: ClassName}, Provisioner: Provisioner, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
+	}
+	if !slices.ContainsFunc(p.classes.List(client.Query{}), func(c *storagev1.StorageClass) bool { return c.Annotations[defaultAnnotation] == "true" }) {
+		class.Annotations = map[string]string{defaultAnnotation: "true"}
+	}
+	if _, err := p.classes.Create(ctx, class); err != nil && !apierrors.IsAlreadyExists(err) {
+		p.env.Log.Warn("the default StorageClass was not made; the next start tries again", "error", err)
+		return nil
+	}
+	return os.MkdirAll(p.Dir, 0o700)
+}
+
+func (p provisioner) provision(ctx context.Context, key client.Key) error {
+	claim, exists := p.claims.Get(key)
+	if !exists || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || claim.Annotations[storagehelpers.AnnStorageProvisioner] != Provisioner {
+		return nil
+	}
+	name, chosen := "pvc-"+string(claim.UID), claim.Annotations[storagehelpers.AnnSelectedNode]
+	class, known := p.classes.Get(client.Key{Name: storagehelpers.GetPersistentVolumeClaimClass(claim)})
+	if _, made := p.volumes.Get(client.Key{Name: name}); made || !known || chosen != "" && chosen != p.Node {
+		return nil
+	}
+	if problem := unfit(claim, chosen); problem != "" {
+		p.env.Record(ctx, claim, loop.Event{Warning: true, Reason: "ProvisioningFailed", Message: "A local directory " + problem})
+		return nil
+	}
+	// Only root can pass through Dir, so the mode matters to pods alone.
+	dir := filepath.Join(p.Dir, name)
+	if err := errors.Join(os.MkdirAll(p.Dir, 0o700), os.MkdirAll(dir, 0o777), os.Chmod(dir, 0o777), datadir.SyncDir(p.Dir)); err != nil {
+		return err
+	}
+	_, err := p.volumes.Create(ctx, &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{storagehelpers.AnnDynamicallyProvisioned: Provisioner}, Finalizers: []string{Provisioner}},
+		Spec: corev1.PersistentVolumeSpec{
+			PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: dir}},
+			Capacity:               corev1.ResourceList{corev1.ResourceStorage: claim.Spec.Resources.Requests.Storage().DeepCopy()},
+			AccessModes:            slices.Clone(claim.Spec.AccessModes), StorageClassName: class.Name,
+			PersistentVolumeReclaimPolicy: ptr.Deref(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete),
+			ClaimRef:                      &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{p.Node}}},
+			}}}},
+		},
+	})
+	if err == nil {
+		p.env.Record(ctx, claim, loop.Event{Reason: "ProvisioningSucceeded", Message: fmt.Sprintf("Made the volume %s on the node %s", name, p.Node)})
+	}
+	return err
+}
+
+func unfit(claim *corev1.PersistentVolumeClaim, node string) string {
+	switch spec := claim.Spec; {
+	case node == "":
+		return "is made where its first pod runs, so its class needs the volumeBindingMode WaitForFirstConsumer"
+	case ptr.Deref(spec.VolumeMode, "") == corev1.PersistentVolumeBlock:
+		return "cannot be a block volume"
+	case spec.DataSource != nil || spec.DataSourceRef != nil:
+		return "cannot be filled from a dataSource"
+	case spec.Selector != nil:
+		return "cannot match a selector"
+	}
+	return ""
+}
+
+// reclaim erases a volume that its claim has let go, if its policy says so. It erases only what it made.
+func (p provisioner) reclaim(ctx context.Context, key client.Key) error {
+	v, exists := p.volumes.Get(key)
+	dir := filepath.Join(p.Dir, key.Name)
+	if !exists || !slices.Contains(v.Finalizers, Provisioner) || v.Spec.Local == nil || v.Spec.Local.Path != dir {
+		return nil
+	}
+	erase := v.Status.Phase == corev1.VolumeReleased && v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
+	switch {
+	case v.DeletionTimestamp == nil && erase:
+		return p.volumes.Delete(ctx, v, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &v.ResourceVersion}})
+	case v.DeletionTimestamp == nil || v.Status.Phase == corev1.VolumeBound:
+		return nil
+	case erase:
+		if err := volume.Remove(dir); err != nil {
+			return err
+		}
+	}
+	_, err := p.volumes.Edit(ctx, v, "", func(v *corev1.PersistentVolume) {
+		v.Finalizers = slices.DeleteFunc(v.Finalizers, func(name string) bool { return name == Provisioner })
+	})
+	return err
+}

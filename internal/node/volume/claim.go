@@ -1,0 +1,79 @@
+package volume
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"syscall"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/storage/ephemeral"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
+
+	"github.com/proa-run/proa/internal/client"
+)
+
+func isClaim(v *corev1.Volume) bool { return v.PersistentVolumeClaim != nil || v.Ephemeral != nil }
+
+// claimed returns the PersistentVolume behind a claim, if it is a local or a hostPath one.
+func (s Set) claimed(ctx context.Context, v *corev1.Volume) (*corev1.PersistentVolume, error) {
+	name := ephemeral.VolumeClaimName(s.Pod, v)
+	if v.Ephemeral == nil {
+		name = v.PersistentVolumeClaim.ClaimName
+	}
+	claim, err := client.For[*corev1.PersistentVolumeClaim](s.Client).Fetch(ctx, client.Key{Namespace: s.Pod.Namespace, Name: name})
+	if err == nil && v.Ephemeral != nil {
+		err = ephemeral.VolumeIsForPod(s.Pod, claim)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if claim.Spec.VolumeName == "" {
+		return nil, fmt.Errorf("the claim %q is not bound", name)
+	}
+	backing, err := client.For[*corev1.PersistentVolume](s.Client).Fetch(ctx, client.Key{Name: claim.Spec.VolumeName})
+	switch {
+	case err != nil:
+		return nil, err
+	case backing.Spec.ClaimRef == nil || backing.Spec.ClaimRef.UID != claim.UID: // only this side is out of a tenant's reach
+		return nil, fmt.Errorf("the PersistentVolume %q is not bound to the claim %q", backing.Name, name)
+	case backing.Spec.CSI != nil:
+		return nil, fmt.Errorf("it needs the CSI driver %q, and this node runs no CSI drivers", backing.Spec.CSI.Driver)
+	case backing.Spec.Local == nil && backing.Spec.HostPath == nil:
+		return nil, fmt.Errorf("this node has no %s volumes", typeOf(backing.Spec.PersistentVolumeSource))
+	}
+	return backing, nil
+}
+
+func (s Set) prepareClaim(ctx context.Context, v *corev1.Volume) error {
+	backing, err := s.claimed(ctx, v)
+	if err != nil {
+		return err
+	}
+	node, registered := client.For[*corev1.Node](s.Client).Get(client.Key{Name: s.Pod.Spec.NodeName})
+	if registered && storagehelpers.CheckNodeAffinity(backing, node.Labels) != nil {
+		return fmt.Errorf("the PersistentVolume %q is on another node", backing.Name)
+	}
+	if backing.Spec.HostPath != nil {
+		return prepareHostPath(backing.Spec.HostPath)
+	}
+	dir := backing.Spec.Local.Path
+	info, err := os.Stat(dir)
+	switch {
+	case err != nil:
+		return err
+	case !info.IsDir():
+		return fmt.Errorf("%q is not a directory, and this node formats no devices", dir)
+	case s.group() == unchanged || v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ReadOnly:
+		return nil
+	}
+	const right = fs.ModeSetgid | 0o770
+	if ptr.Deref(s.Pod.Spec.SecurityContext.FSGroupChangePolicy, "") == corev1.FSGroupChangeOnRootMismatch && groupOf(info) == s.group() && info.Mode()&right == right {
+		return nil
+	}
+	return giveToGroup(dir, s.group())
+}
+
+func groupOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Gid) }

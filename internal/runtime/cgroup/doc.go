@@ -1,5 +1,0 @@
-// Package cgroup owns a cluster's subtree of control groups, on cgroup v1 and v2:
-//
-//	/proa-CLUSTER/runtime                   the runtime's own process
-//	/proa-CLUSTER/pods/SANDBOX/CONTAINER    a container
-package cgroup
