@@ -72,11 +72,13 @@ func detail(t turn, status *corev1.PodStatus, pending *fit.Refusal, failed error
 		if user := run.GetUser().GetLinux(); user != nil {
 			reported.User = &corev1.ContainerUser{Linux: &corev1.LinuxContainerUser{UID: user.Uid, GID: user.Gid, SupplementalGroups: user.SupplementalGroups}}
 		}
+		if reported.ContainerID != "" {
+			reported.Resources = &m.Resources
+		}
 		if m.Role == lifecycle.Ephemeral {
 			continue
 		}
-		reported.VolumeMounts = volume.Statuses(m.Container)
-		reported.AllocatedResources, reported.Resources = m.Resources.Requests, &m.Resources
+		reported.VolumeMounts, reported.AllocatedResources = volume.Statuses(m.Container), m.Resources.Requests
 		if run.GetState() == cri.ContainerState_CONTAINER_RUNNING && len(misfit(t.pod, m, run)) > 0 {
 			resizing, reported.Resources = true, stored.Resources
 		}

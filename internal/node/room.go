@@ -112,7 +112,7 @@ func sameResources(a, b *corev1.Pod) bool {
 
 // reject fails a pod that the node does not take.
 func (w *worker) reject(ctx context.Context, pod *corev1.Pod, refusal *fit.Refusal) error {
-	status := pod.Status
+	status := corev1.PodStatus{QOSClass: pod.Status.QOSClass}
 	status.Phase, status.Reason, status.Message = corev1.PodFailed, refusal.Reason, "Pod was rejected: "+refusal.Message
 	status.StartTime, status.ObservedGeneration = new(metav1.NewTime(w.env.Clock.Now()).Rfc3339Copy()), pod.Generation
 	if static.Is(pod) { // nothing would make another, so it waits for its turn

@@ -92,15 +92,16 @@ func need(path string) error {
 	return nil
 }
 
-// once makes the file and exits with 3, unless it is there.
-func once(path string) error {
+// once takes "FILE CODE". It makes the file and exits with the code, unless the file is there.
+func once(rest string) error {
+	path, code, _ := strings.Cut(rest, " ")
 	if _, err := os.Stat(path); err == nil {
 		return nil
 	}
 	if err := write(path); err != nil {
 		return err
 	}
-	os.Exit(3)
+	os.Exit(number(code))
 	return nil
 }
 

@@ -40,7 +40,7 @@ func (s Set) claimed(ctx context.Context, v *corev1.Volume) (*corev1.PersistentV
 	case backing.Spec.ClaimRef == nil || backing.Spec.ClaimRef.UID != claim.UID: // only this side is out of a tenant's reach
 		return nil, fmt.Errorf("the PersistentVolume %q is not bound to the claim %q", backing.Name, name)
 	case backing.Spec.CSI != nil:
-		return nil, fmt.Errorf("it needs the CSI driver %q, and this node runs no CSI drivers", backing.Spec.CSI.Driver)
+		return nil, noCSI(backing.Spec.CSI.Driver)
 	case backing.Spec.Local == nil && backing.Spec.HostPath == nil:
 		return nil, fmt.Errorf("this node has no %s volumes", typeOf(backing.Spec.PersistentVolumeSource))
 	}
@@ -77,3 +77,7 @@ func (s Set) prepareClaim(ctx context.Context, v *corev1.Volume) error {
 }
 
 func groupOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Gid) }
+
+func noCSI(driver string) error {
+	return fmt.Errorf("it needs the CSI driver %q, and this node runs no CSI drivers", driver)
+}

@@ -94,6 +94,8 @@ func (s Set) prepare(ctx context.Context, v *corev1.Volume) error {
 		return prepareHostPath(v.HostPath)
 	case isClaim(v):
 		return s.prepareClaim(ctx, v)
+	case v.CSI != nil:
+		return noCSI(v.CSI.Driver)
 	}
 	return fmt.Errorf("this node has no %s volumes", typeOf(v.VolumeSource))
 }

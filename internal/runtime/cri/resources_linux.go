@@ -50,7 +50,7 @@ func (r *Runtime) UpdateContainerResources(_ context.Context, req *api.UpdateCon
 	wanted, config := buildResources(req.Linux), t.box.Config()
 	group, next := *config.Cgroups, *config.Cgroups.Resources
 	next.CpuShares, next.CpuQuota, next.CpuPeriod = *wanted.CPU.Shares, *wanted.CPU.Quota, *wanted.CPU.Period
-	next.CpuWeight, next.SkipDevices, next.MemoryCheckBeforeUpdate = cgroups.ConvertCPUSharesToCgroupV2Value(next.CpuShares), true, true
+	next.CpuWeight, next.MemoryCheckBeforeUpdate = cgroups.ConvertCPUSharesToCgroupV2Value(next.CpuShares), true
 	if wanted.Memory != nil {
 		next.Memory, next.MemorySwap = *wanted.Memory.Limit, ptr.Deref(wanted.Memory.Swap, 0)
 	}

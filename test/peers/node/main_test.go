@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -29,11 +30,12 @@ import (
 )
 
 // patience bounds every wait. It is long because the machine may be busy, or emulated.
-const patience = 3 * time.Minute
+var patience = 3 * time.Minute
 
 var programs = os.Getenv("PROA_NODE_PROGRAMS")
 
 func TestMain(m *testing.M) {
+	flag.DurationVar(&patience, "patience", patience, "how long to wait for anything")
 	if os.Geteuid() == 0 {
 		if err := errors.Join(isolate.Enter(), rig.AdoptOrphans()); err != nil {
 			log.Fatal(err)

@@ -19,6 +19,7 @@ import (
 
 // This runs before TestMain leaves the network.
 func init() {
+	churned = 1100
 	if os.Geteuid() == 0 && !inVM {
 		must(upstream.Program(context.Background(), "kubelet"))
 		must(upstream.InstallContainerd(context.Background()))
@@ -29,11 +30,6 @@ func (c *cluster) containerd() *upstream.Containerd {
 	runtime, err := upstream.StartContainerd(c.Context(), c.home+"/containerd", programs+"/actor.tar", rig.ActorImage)
 	c.check(err)
 	c.Cleanup(func() {
-		if c.Failed() {
-			for _, d := range runtime.Daemons {
-				c.Logf("%s:\n%s", d.Log, tail(d.Log))
-			}
-		}
 		c.check(runtime.Stop())
 	})
 	return runtime
@@ -61,10 +57,11 @@ func TestScenariosAgreeWithUpstream(t *testing.T) {
 			c := newCluster(t)
 			systems[name](c)
 			results[name] = c.play(name)
+			c.streams()
 		})
 	}
 	alike := gocmp.Options{
-		cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(metav1.Time{}),
+		cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(metav1.Time{}, &metav1.Time{}),
 		cmpopts.SortSlices(func(a, b corev1.PodCondition) bool { return a.Type < b.Type }),
 		cmpopts.SortSlices(func(a, b corev1.VolumeMountStatus) bool { return a.MountPath < b.MountPath }),
 		cmpopts.IgnoreFields(corev1.PodStatus{}, "HostIP", "HostIPs", "PodIP", "PodIPs", "Message"),
@@ -74,6 +71,14 @@ func TestScenariosAgreeWithUpstream(t *testing.T) {
 		cmpopts.IgnoreFields(corev1.ContainerStateWaiting{}, "Message"),
 		cmpopts.IgnoreFields(corev1.ContainerStateTerminated{}, "ContainerID", "Message"),
 		cmpopts.IgnoreFields(corev1.VolumeMountStatus{}, "Name"),
+		// Upstream forgets the run before the last when it collects its container.
+		gocmp.FilterValues(func(a, b corev1.ContainerStatus) bool {
+			return a.State.Terminated != nil && a.LastTerminationState != b.LastTerminationState
+		},
+			gocmp.Transformer("forget", func(s corev1.ContainerStatus) corev1.ContainerStatus {
+				s.LastTerminationState = corev1.ContainerState{}
+				return s
+			})),
 	}
 	for _, system := range []string{"proa", "containerd"} {
 		same := 0
@@ -95,4 +100,5 @@ func TestUpstreamsKubeletJoinsProa(t *testing.T) {
 	c.await("ok", func() string { return c.kubectl("get", "--raw", "/readyz") })
 	c.check(c.connect().containerd().StartKubelet(t.Context(), c.kubeconfig))
 	c.play("upstream")
+	c.streams()
 }

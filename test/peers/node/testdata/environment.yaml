@@ -32,7 +32,7 @@
 - name: a missing ConfigMap, until it is made
   pod: {containers: [{args: [env COLOUR], envFrom: [{configMapRef: {name: settings}}]}]}
   then:
-  - {status: Pending CreateContainerConfigError, event: 'Failed: Error: configmap "settings" not found'}
+  - {status: Pending CreateContainerConfigError, event: 'Failed: …"settings" not found'}
   - {apply: *settings, status: *done, logs: red}
 - name: a missing key
   with: [*settings]

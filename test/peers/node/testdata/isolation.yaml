@@ -81,6 +81,7 @@
   pod: {nodeName: "{node}", containers: [{resources: {requests: {cpu: "900"}}}]}
   then: [{status: Failed OutOfcpu, event: OutOfcpu}]
 - name: a pod that needs a device
+  except: [upstream] # which starts it without one
   pod: {nodeName: "{node}", containers: [{resources: {limits: {example.com/gpu: "1"}}}]}
   then: [{status: Failed OutOfexample.com/gpu}]
 - name: a pod for another node

@@ -5,8 +5,11 @@
   - {status: Running CrashLoopBackOff+1, event: "BackOff: Back-off restarting failed container main"}
   - {logs: crashing, options: {previous: true}, fields: {status.containerStatuses.0.lastState.terminated.exitCode: "2"}}
 - name: Always restarts a success too
-  pod: {restartPolicy: Always, containers: [{args: [say done]}]}
-  then: [{status: Running CrashLoopBackOff+1}]
+  pod:
+    restartPolicy: Always
+    containers: [{args: [once /v/ran 0, wait], volumeMounts: &v [{name: v, mountPath: /v}]}]
+    volumes: &scratch [{name: v}]
+  then: [{status: Running Ready running+1}]
 - name: success
   pod: {containers: [{args: [say out]}]}
   then: [{status: "Succeeded Completed:0", logs: out, event: "Started: Started container main"}]
@@ -14,10 +17,7 @@
   pod: {containers: [{args: [warn err, exit 7]}]}
   then: [{status: "Failed Error:7", logs: err}]
 - name: OnFailure restarts until success
-  pod:
-    restartPolicy: OnFailure
-    containers: [{args: [once /v/ran, say second], volumeMounts: &v [{name: v, mountPath: /v}]}]
-    volumes: &scratch [{name: v}]
+  pod: {restartPolicy: OnFailure, containers: [{args: [once /v/ran 3, say second], volumeMounts: *v}], volumes: *scratch}
   then: [{status: "Succeeded Completed:0+1", logs: second}]
 - name: one of two has ended
   pod: {containers: [{args: [wait]}, {args: [exit 1]}]}
@@ -35,7 +35,7 @@
   pod: {initContainers: [{args: [exit 4]}], containers: [{}]}
   then: [{status: "Failed Error:4 PodInitializing"}]
 - name: a failed init container is tried again
-  pod: {restartPolicy: Always, initContainers: [{args: [once /v/ran], volumeMounts: *v}], containers: [{}], volumes: *scratch}
+  pod: {restartPolicy: Always, initContainers: [{args: [once /v/ran 3], volumeMounts: *v}], containers: [{}], volumes: *scratch}
   then: [{status: "Running Ready Completed:0+1 running"}]
 - name: a sidecar serves the pod and ends with it
   pod:
@@ -65,7 +65,7 @@
   then: [{status: Running Ready running}]
 - name: a failed liveness probe ends the container
   pod: {containers: [{args: [wait, exit 9], livenessProbe: {tcpSocket: {port: 1}, initialDelaySeconds: 3, periodSeconds: 1, failureThreshold: 1}}], terminationGracePeriodSeconds: 30}
-  then: [{status: "Failed Error:9", event: "Killing: Container main failed liveness probe"}]
+  then: [{status: "Failed Error:9", event: "Unhealthy: Liveness probe failed"}]
 - name: a startup probe holds the others back
   pod: {containers: [{startupProbe: {tcpSocket: {port: 1}, periodSeconds: 1, failureThreshold: 500}, livenessProbe: {tcpSocket: {port: 1}, periodSeconds: 1, failureThreshold: 1}}]}
   then:
@@ -103,7 +103,7 @@
   - {patch: {spec: {activeDeadlineSeconds: 1}}, status: "Failed DeadlineExceeded Completed:0"}
 - name: an image that cannot be pulled
   pod: {containers: [{image: "127.0.0.1:1/absent:1"}]}
-  then: [{status: Pending ImagePullBackOff, event: "Failed: Failed to pull image"}]
+  then: [{status: Pending ImagePullBackOff, event: "Failed: …connection refused"}]
 - name: an image that may not be pulled, until another is named
   pod: {containers: [{image: "example.test/absent:1", imagePullPolicy: Never}]}
   then:

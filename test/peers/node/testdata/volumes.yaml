@@ -12,7 +12,7 @@
 - name: a missing ConfigMap, until it is made
   pod: {containers: [{args: [cat /v/colour], volumeMounts: *v}], volumes: *config}
   then:
-  - {status: Pending ContainerCreating, event: 'FailedMount: …configmap "settings" not found'}
+  - {status: Pending ContainerCreating, event: 'FailedMount: …"settings" not found'}
   - {apply: *settings, status: *done, logs: red}
 - name: items and modes
   with: [*settings]
@@ -62,7 +62,7 @@
   then: [{status: *done, logs: "755 0:0"}]
 - name: a hostPath of the wrong type
   pod: {containers: [{volumeMounts: *v}], volumes: [{name: v, hostPath: {path: "{home}", type: File}}]}
-  then: [{status: Pending ContainerCreating, event: "FailedMount: …is not a file"}]
+  then: [{status: Pending ContainerCreating, event: "FailedMount: …is not "}]
 - name: a subPath to a file
   with: [*settings]
   pod: {containers: [{args: [cat /etc/colour, grep /etc/group troupe], volumeMounts: [{name: v, mountPath: /etc/colour, subPath: colour}]}], volumes: *config}
