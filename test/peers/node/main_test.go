@@ -182,7 +182,7 @@ func (c *cluster) await(want string, get func() string) {
 			return
 		}
 		if time.Now().After(deadline) {
-			c.Fatalf("got %q, want %q\n%s", got[max(0, len(got)-3000):], want, c.kubectl("events"))
+			c.Fatalf("got %q, want %q\n%s", got[max(0, len(got)-3000):], want, c.kubectl("events", "--types=Warning"))
 		}
 		time.Sleep(pause)
 	}

@@ -54,18 +54,23 @@ func (p pod) cameBack() {
 
 // holdings lists all that pods can leave behind.
 func (c *cluster) holdings() []string {
-	lines := slices.DeleteFunc(must(rig.Footprint()), func(line string) bool { return strings.HasPrefix(line, "process proa ") })
+	// What a killed runtime leaves falls to this process, which must reap it as init would.
+	for reaped := 1; reaped > 0; {
+		reaped, _ = unix.Wait4(-1, nil, unix.WNOHANG, nil)
+	}
+	lines := must(rig.Footprint())
 	for _, pattern := range []string{"/sys/fs/cgroup/proa-" + c.id(), "/sys/fs/cgroup/*/proa-" + c.id(), c.home + "/data/node", c.home + "/data/runtime"} {
 		for _, root := range must(filepath.Glob(pattern)) {
 			_ = filepath.WalkDir(root, func(path string, _ fs.DirEntry, _ error) error { lines = append(lines, path); return nil })
 		}
 	}
-	return lines
+	// A restart gives new numbers to proa's processes and rules, and keeps the runtime's last log.
+	return slices.DeleteFunc(lines, regexp.MustCompile(`^process proa |^rule proa-\w+(-services)? |\.previous$`).MatchString)
 }
 
 // warmed returns the holdings once a pod has come and gone, and so made what all pods share.
 func (c *cluster) warmed() []string {
-	c.run("first", `containers: [{}]`).ready().delete().reaches("gone")
+	c.run("first", busyPod(19999)).ready().delete().reaches("gone")
 	return c.holdings()
 }
 
