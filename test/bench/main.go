@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/proa-run/proa/internal/isolate"
+	"github.com/proa-run/proa/test/rig"
 	"github.com/proa-run/proa/test/upstream"
 )
 
@@ -24,13 +25,15 @@ type load struct {
 	proaOnly bool
 	// bare leaves the controllers out.
 	bare bool
-	// isolated loads have a webhook, and so need a network of their own, which needs root.
+	// isolated loads have a webhook or a node, and so need a network of their own, which needs root.
 	isolated bool
-	run      func(context.Context, *cluster, options) ([]figure, error)
+	// node adds a real node.
+	node bool
+	run  func(context.Context, *cluster, options) ([]figure, error)
 }
 
 var loads = []load{
-	startLoad, podsLoad, selectiveLoad, deploymentsLoad, accessLoad, customLoad, conversionLoad, definitionsLoad,
+	startLoad, podsLoad, selectiveLoad, deploymentsLoad, nodeLoad, accessLoad, customLoad, conversionLoad, definitionsLoad,
 	scheduleLoad("schedule", 5000, 1000, plainPods, 5), scheduleLoad("schedule-large", 10_000, 5000, plainPods, 5), scheduleLoad("schedule-groups", 3000, 1000, groupedPods, 8),
 	scheduleLoad("shapes", 5000, 1000, plainShapes, 1), scheduleLoad("shapes-large", 10_000, 5000, plainShapes, 1), scheduleLoad("shapes-groups", 3000, 1000, groupedShapes, 1),
 }
@@ -88,7 +91,12 @@ func run(ctx context.Context, names []string, o options) error {
 		return err
 	}
 	if os.Geteuid() == 0 {
-		if err := isolate.Enter(); err != nil {
+		if slices.Contains(names, nodeLoad.name) && !o.onlyProa {
+			if _, err := upstream.InstallContainerd(ctx); err != nil {
+				return err
+			}
+		}
+		if err := errors.Join(isolate.Enter(), rig.AdoptOrphans()); err != nil {
 			return err
 		}
 	}
@@ -123,11 +131,16 @@ func runOnce(ctx context.Context, l load, s system, o options) ([]figure, error)
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	c, err := s.start(ctx, dir, l.bare, o)
+	c, err := s.start(ctx, dir, l, o)
 	if err != nil {
 		return nil, err
 	}
 	defer c.stop()
 	c.isProa = s.name == proaSystem.name
+	if l.node {
+		if err := c.addNode(ctx, dir, o); err != nil {
+			return nil, err
+		}
+	}
 	return l.run(ctx, c, o)
 }

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -13,10 +15,10 @@ import (
 	"github.com/proa-run/proa/test/upstream/daemon"
 )
 
-// system starts a whole control plane, without nodes, in an empty directory.
+// system starts a whole control plane in an empty directory.
 type system struct {
 	name  string
-	start func(ctx context.Context, dir string, bare bool, o options) (*cluster, error)
+	start func(ctx context.Context, dir string, l load, o options) (*cluster, error)
 }
 
 var (
@@ -33,22 +35,32 @@ type cluster struct {
 	toReadyz, toPods time.Duration
 	// restart stops proa cleanly, and returns how long it takes to be ready again.
 	restart func(context.Context) (time.Duration, error)
+	// stopNode is set if there is a real node.
+	stopNode func() error
 }
 
 func (c *cluster) stop() {
+	if c.stopNode != nil {
+		if err := c.stopNode(); err != nil {
+			fmt.Fprintln(os.Stderr, "bench: the node is not all gone:", err)
+		}
+	}
 	for _, d := range c.daemons {
 		d.Kill()
 	}
 }
 
-func startProa(ctx context.Context, dir string, bare bool, o options) (*cluster, error) {
+func startProa(ctx context.Context, dir string, l load, o options) (*cluster, error) {
 	addresses, err := daemon.FreeAddresses(1)
 	if err != nil {
 		return nil, err
 	}
 	data, began := filepath.Join(dir, "data"), time.Now()
 	args := []string{"server", "--data-dir", data, "--listen", addresses[0]}
-	if bare {
+	if l.node {
+		args[0] = "up"
+	}
+	if l.bare {
 		args = append(args, "--disable", "controllers")
 	}
 	server, err := daemon.Start(dir, o.proa, args...)
@@ -64,6 +76,9 @@ func startProa(ctx context.Context, dir string, bare bool, o options) (*cluster,
 		if c.client, err = newClient(config); err != nil {
 			return err
 		}
+		if l.node && !server.Said("Ready in") {
+			return errors.New("the node is not up")
+		}
 		return c.do(ctx, http.MethodGet, "/readyz", nil)
 	})
 	if err != nil {
@@ -75,7 +90,7 @@ func startProa(ctx context.Context, dir string, bare bool, o options) (*cluster,
 	c.toPods = c.toReadyz
 	c.restart = func(ctx context.Context) (time.Duration, error) {
 		c.daemons[0].Stop()
-		again, err := startProa(ctx, dir, bare, o)
+		again, err := startProa(ctx, dir, l, o)
 		if err != nil {
 			return 0, err
 		}
@@ -85,9 +100,9 @@ func startProa(ctx context.Context, dir string, bare bool, o options) (*cluster,
 	return c, nil
 }
 
-func startUpstream(ctx context.Context, dir string, bare bool, o options) (*cluster, error) {
+func startUpstream(ctx context.Context, dir string, l load, o options) (*cluster, error) {
 	began := time.Now()
-	u, err := upstream.Start(ctx, dir, upstream.Options{ControllerManager: !bare, Scheduler: true, Etcd: o.etcd})
+	u, err := upstream.Start(ctx, dir, upstream.Options{ControllerManager: !l.bare, Scheduler: true, Etcd: o.etcd})
 	if err != nil {
 		return nil, err
 	}

@@ -56,7 +56,7 @@ kind: ConfigMap
 metadata: {name: site}
 data:
   index.html: first page
-  nginx.conf: "daemon off; error_log stderr; events {} http { access_log /dev/stdout; server { listen 80; root /site; } }"`)
+  nginx.conf: "daemon off; pid /tmp/nginx.pid; error_log stderr; events {} http { access_log /dev/stdout; server { listen 80; root /site; } }"`)
 	nginx := c.pullWithSecret(host, fmt.Sprintf(`
 containers:
 - image: %s/debian:12

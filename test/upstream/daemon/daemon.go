@@ -3,6 +3,7 @@
 package daemon
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -79,6 +80,9 @@ func (d *Daemon) Await(ctx context.Context, ready func(context.Context) error) e
 		}
 	}
 }
+
+// Said reports whether the program's latest output holds a text.
+func (d *Daemon) Said(text string) bool { return bytes.Contains(d.tail(), []byte(text)) }
 
 func (d *Daemon) tail() []byte {
 	text, _ := os.ReadFile(d.Log)

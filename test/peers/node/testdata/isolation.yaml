@@ -91,3 +91,6 @@
   only: vm
   pod: {containers: [{args: [mount /m, filesystem /m, stat /dev/kmsg], securityContext: {privileged: true}}]}
   then: [{status: *done, logs: "memory 1\n6… 0:0"}]
+- name: any user may open its own output by name
+  pod: {securityContext: {runAsUser: 1000}, containers: [{args: [write /dev/stdout by name]}]}
+  then: [{status: *done, logs: by name}]
