@@ -36,13 +36,11 @@ func (c *cluster) pushDebian() string {
 		"{version: 0.1, storage: {filesystem: {rootdirectory: %s/registry}}, http: {addr: %q}, auth: {htpasswd: {realm: test, path: %s}}}", c.home, host, passwords))))
 	c.Cleanup(server.Kill)
 	c.check(server.Await(c.Context(), func(context.Context) error { _, err := rig.Get("http://" + host); return err }))
-	c.want("", outcome(exec.Command("tar", "-C", debianRoot, "-cf", c.home+"/root.tar", ".")))
 	// Unpacking runs none of the packages' scripts, which would add the users.
-	users := must(crane.Layer(map[string][]byte{
-		"etc/passwd": []byte("root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:\npostgres:x:999:999::/data:/bin/sh\n"),
-		"etc/group":  []byte("root:x:0:\nnogroup:x:65534:\npostgres:x:999:\n"),
-	}))
-	image := must(mutate.AppendLayers(must(crane.Append(must(rig.Actor(programs+"/actor")), c.home+"/root.tar")), users))
+	c.writeFile("etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:\npostgres:x:999:999::/data:/bin/sh\n")
+	c.writeFile("etc/group", "root:x:0:\nnogroup:x:65534:\npostgres:x:999:\n")
+	c.want("", outcome(exec.Command("tar", "-cf", c.home+"/root.tar", "-C", debianRoot, ".", "-C", c.home, "etc/passwd", "etc/group")))
+	image := must(crane.Append(must(rig.Actor(programs+"/actor")), c.home+"/root.tar"))
 	c.check(crane.Push(image, host+"/debian:12", crane.WithAuth(login)))
 	return host
 }

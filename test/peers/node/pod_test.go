@@ -58,6 +58,11 @@ func (p pod) field(path string) string {
 // reaches waits for a summary, and returns the status that had it.
 func (p pod) reaches(want string) (status corev1.PodStatus) {
 	p.Helper()
+	defer func() {
+		if p.Failed() {
+			p.Log("its log:", p.logs(corev1.PodLogOptions{TailLines: new(int64(10))}))
+		}
+	}()
 	p.await(want, func() string {
 		stored := p.get()
 		if stored == nil {

@@ -4,10 +4,10 @@ package node
 
 import (
 	"context"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
@@ -60,13 +60,15 @@ func TestOnDebiansKernel(t *testing.T) {
 	c.want("", outcome(fromDebian(t, "sbin/mke2fs", "-q", "-t", "ext4", "-d", c.home+"/root", c.writeFile("disk", ""), "4G")))
 
 	for _, tests := range []string{"ScenariosOnProa/^isolation|ScenariosOnProa/host's_processes|ScenariosOnProa/propagates|Greedy|MemoryLimit|BeforeThePowerCut", "AfterThePowerCut"} {
-		output := outcome(fromDebian(t, "usr/bin/qemu-system-x86_64", "-nic", "none", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
+		guest := fromDebian(t, "usr/bin/qemu-system-x86_64", "-nic", "none", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
 			"-m", "2G", "-smp", "2", "-L", debianVM+"/usr/share/qemu", "-L", debianVM+"/usr/share/seabios",
 			"-drive", "if=none,id=disk,format=raw,file="+c.home+"/disk", "-device", "nvme,serial=disk,drive=disk",
 			"-kernel", must(filepath.Glob(debianVM + "/boot/vmlinuz-*"))[0],
-			"-append", "quiet panic=-1 console=ttyS0 root=/dev/nvme0n1 rootwait rw init=/init tests="+tests))
-		t.Log(regexp.MustCompile(`(?m)^=== .*\n`).ReplaceAllString(output, ""))
-		if !strings.Contains(output, "the tests exited with 0") || !strings.Contains(output, "PowerCut (") || strings.Contains(output, "--- SKIP") {
+			"-append", "quiet panic=-1 console=ttyS0 root=/dev/nvme0n1 rootwait rw init=/init tests="+tests)
+		var console strings.Builder
+		guest.Stdout, guest.Stderr = io.MultiWriter(&console, t.Output()), t.Output()
+		c.check(guest.Run())
+		if output := console.String(); !strings.Contains(output, "the tests exited with 0") || !strings.Contains(output, "PowerCut (") || strings.Contains(output, "--- SKIP") {
 			t.Fatal("the guest's tests have not passed")
 		}
 	}
