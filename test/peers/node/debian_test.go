@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/crane"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/proa-run/proa/test/rig"

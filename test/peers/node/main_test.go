@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -38,6 +39,10 @@ func TestMain(m *testing.M) {
 	flag.DurationVar(&patience, "patience", patience, "how long to wait for anything")
 	if os.Geteuid() == 0 {
 		if err := errors.Join(isolate.Enter(), rig.AdoptOrphans()); err != nil {
+			log.Fatal(err)
+		}
+		// As systemd has it. The mounts were made private, so they share nothing with the machine's.
+		if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SHARED, ""); err != nil {
 			log.Fatal(err)
 		}
 	}
