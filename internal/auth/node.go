@@ -22,6 +22,28 @@ func NodeOf(u registry.User) (name string, isNode bool) {
 	return name, isNode && slices.Contains(u.Groups, user.NodesGroup)
 }
 
+const (
+	// Agents is the group of proa's own agents, which also run a node's network.
+	Agents = "proa:agents"
+	// Joiners is the group of the tokens that `proa token create` makes.
+	Joiners = "system:bootstrappers:proa-nodes"
+)
+
+// agentMay holds what proa's agent needs beyond a kubelet.
+func agentMay(a Access) bool {
+	node, isNode := NodeOf(a.User)
+	isAgent, reads := isNode && slices.Contains(a.User.Groups, Agents), slices.Contains([]string{"get", "list", "watch"}, a.Verb)
+	switch a.FullResource() + "." + a.Group {
+	case ".":
+		return a.Path == "/proa/join" && (isAgent || slices.Contains(a.User.Groups, Joiners)) || isAgent && strings.HasPrefix(a.Path, "/proa/agent/")
+	case "nodes.", "endpointslices.discovery.k8s.io":
+		return isAgent && reads
+	case "leases.coordination.k8s.io":
+		return isAgent && reads && a.Namespace == corev1.NamespaceNodeLease && a.Name == node
+	}
+	return false
+}
+
 // anyNode is the verbs that every agent has, by resource and group. The admission plugin
 // NodeRestriction keeps its writes to its own node.
 var anyNode = map[string]string{
@@ -40,6 +62,9 @@ var anyNode = map[string]string{
 func Nodes(c client.Interface) Authorizer {
 	return func(_ context.Context, a Access) Decision {
 		node, isNode := NodeOf(a.User)
+		if (isNode || a.Resource == "") && agentMay(a) {
+			return Decision{Allowed: true}
+		}
 		if !isNode || node == "" || a.Resource == "" {
 			return Decision{}
 		}

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -68,4 +70,25 @@ func (b byteSize) Set(text string) error {
 	}
 	*b.bytes = size.Value()
 	return nil
+}
+
+// logFlags say how a command that keeps running logs.
+type logFlags struct {
+	level  slog.Level
+	format *choice
+}
+
+func addLogFlags(cmd *cobra.Command) *logFlags {
+	f := &logFlags{format: newChoice("text", "json")}
+	cmd.Flags().TextVar(&f.level, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
+	cmd.Flags().Var(f.format, "log-format", "how to log")
+	return f
+}
+
+func (f *logFlags) logger(out io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: f.level}
+	if f.format.value == "json" {
+		return slog.New(slog.NewJSONHandler(out, options))
+	}
+	return slog.New(slog.NewTextHandler(out, options))
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"text/tabwriter"
 
 	"github.com/distribution/reference"
@@ -17,32 +18,16 @@ import (
 	"google.golang.org/grpc"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/proa-run/proa/internal/runtime"
 	"github.com/proa-run/proa/internal/runtime/loader"
 )
 
 func newImageCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "image", Short: "Load, list and remove the node's images",
+		Use: "image", Short: "Load, list and remove the nodes' images",
 		// Without these, cobra answers a mistyped subcommand with its help and success.
 		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(newImageLoadCommand(), newImageListCommand(), newImageRemoveCommand())
-	return cmd
-}
-
-// withRuntime gives cmd its --data-dir, and runs it with a connection to the runtime there.
-func withRuntime(cmd *cobra.Command, run func(conn *grpc.ClientConn, args []string) error) *cobra.Command {
-	var dataDir string
-	addDataDirFlag(cmd, &dataDir)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		conn, err := runtime.Dial(cmd.Context(), runtime.Config{Dir: runtime.DirIn(dataDir)})
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		return run(conn, args)
-	}
 	return cmd
 }
 
@@ -56,30 +41,60 @@ func newImageLoadCommand() *cobra.Command {
 	}
 	name := cmd.Flags().String("name", "", "the image's name (default: the archive's tags, or the file's name)")
 	wantsJSON := addOutputFlag(cmd)
-	return withRuntime(cmd, func(conn *grpc.ClientConn, args []string) (err error) {
-		var images []*cri.Image
+	return withStores(cmd, func(stores []imageStore, args []string) (err error) {
 		what := fmt.Sprintf("%q", args[0])
-		switch {
-		case args[0] != "-":
-			images, err = loader.LoadPath(cmd.Context(), conn, args[0], *name)
-		case term.IsTerminal(int(os.Stdin.Fd())):
-			return errors.New("standard input is a terminal: pipe an archive in, or give a path")
-		default:
-			what = "standard input"
-			images, err = loader.LoadStream(cmd.Context(), conn, os.Stdin, *name)
+		load := func(conn *grpc.ClientConn) ([]*cri.Image, error) {
+			return loader.LoadPath(cmd.Context(), conn, args[0], *name)
 		}
+		if args[0] == "-" {
+			input, err := rereadable(os.Stdin, len(stores))
+			if err != nil {
+				return err
+			}
+			what, load = "standard input", func(conn *grpc.ClientConn) ([]*cri.Image, error) {
+				return loader.LoadStream(cmd.Context(), conn, input(), *name)
+			}
+		}
+		var first sync.Once
+		var unprinted error
+		err = onEach(stores, func(conn *grpc.ClientConn) error {
+			images, err := load(conn)
+			if err == nil {
+				first.Do(func() { unprinted = printImages(cmd.OutOrStdout(), images, wantsJSON()) })
+			}
+			return err
+		})
 		if err != nil {
 			return fmt.Errorf("cannot load %s: %w", what, err)
 		}
-		return printImages(cmd.OutOrStdout(), images, wantsJSON())
+		return unprinted
 	})
+}
+
+// rereadable returns what reads the input from its start. For several readers it keeps it in a file without a name.
+func rereadable(input *os.File, readers int) (func() io.Reader, error) {
+	if term.IsTerminal(int(input.Fd())) {
+		return nil, errors.New("standard input is a terminal: pipe an archive in, or give a path")
+	}
+	if readers == 1 {
+		return func() io.Reader { return input }, nil
+	}
+	kept, err := os.CreateTemp("", "proa-image-")
+	if err != nil {
+		return nil, err
+	}
+	size, err := int64(0), os.Remove(kept.Name())
+	if err == nil {
+		size, err = io.Copy(kept, input)
+	}
+	return func() io.Reader { return io.NewSectionReader(kept, 0, size) }, err
 }
 
 func newImageListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the images", Args: cobra.NoArgs}
 	wantsJSON := addOutputFlag(cmd)
-	return withRuntime(cmd, func(conn *grpc.ClientConn, _ []string) error {
-		list, err := cri.NewImageServiceClient(conn).ListImages(cmd.Context(), &cri.ListImagesRequest{})
+	return withStores(cmd, func(stores []imageStore, _ []string) error {
+		list, err := cri.NewImageServiceClient(stores[0].conn).ListImages(cmd.Context(), &cri.ListImagesRequest{})
 		if err != nil {
 			return err
 		}
@@ -89,9 +104,9 @@ func newImageListCommand() *cobra.Command {
 
 func newImageRemoveCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "rm NAME|ID...", Short: "Remove images; running containers keep their files", Args: cobra.MinimumNArgs(1)}
-	return withRuntime(cmd, func(conn *grpc.ClientConn, refs []string) (failed error) {
+	return withStores(cmd, func(stores []imageStore, refs []string) (failed error) {
 		for _, ref := range refs {
-			err := loader.Untag(cmd.Context(), conn, ref)
+			err := onEach(stores, func(conn *grpc.ClientConn) error { return loader.Untag(cmd.Context(), conn, ref) })
 			if err == nil {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), "removed", ref)
 			}

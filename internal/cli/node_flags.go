@@ -5,6 +5,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,12 +17,46 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/proa-run/proa/internal/host"
+	"github.com/proa-run/proa/internal/network/proxy"
 	"github.com/proa-run/proa/internal/node"
 )
 
-func addNodeFlags(flags *pflag.FlagSet, config *host.Config) {
-	config.Node = node.DefaultOptions()
-	o := &config.Node
+// addNodeFlags returns those that were given and that a machine's further nodes share, once they are parsed.
+func addNodeFlags(all *pflag.FlagSet, config *host.NodeConfig) (shared *[]string) {
+	shared, flags := new([]string), pflag.NewFlagSet("", pflag.ContinueOnError)
+	addSharedNodeFlags(flags, config)
+	flags.VisitAll(func(f *pflag.Flag) {
+		f.Value = noted{f.Value, func(text string) { *shared = append(*shared, "--"+f.Name+"="+text) }}
+	})
+	all.AddFlagSet(flags)
+	all.TextVar(&config.Address, "node-ip", netip.Addr{}, "the `address` at which other nodes reach this one")
+	all.Func("static-pods", "a `folder` of pods that the node runs by itself", absolute(&config.StaticPods))
+	all.Func("registry-mirror", "a mirror to try first, as `registry=URL`; may be repeated", config.Registries.AddMirror)
+	all.Func("registry-ca", "a `file` with an authority to trust for registries; may be repeated", config.Registries.AddAuthority)
+	all.StringVar(&config.CRIEndpoint, "cri-endpoint", "", "the `socket` of a runtime such as containerd, in place of proa's own")
+	all.Func("cni-conf-dir", "a `folder` with a CNI configuration, in place of proa's own pod network", absolute(&config.CNIConfigs))
+	all.Func("cni-bin-dir", "the `folder` of its plugins (default "+config.CNIPlugins+")", absolute(&config.CNIPlugins))
+	return shared
+}
+
+// noted is a flag whose values someone else hears too.
+type noted struct {
+	pflag.Value
+	note func(string)
+}
+
+func (n noted) Set(text string) error {
+	n.note(text)
+	return n.Value.Set(text)
+}
+
+func addSharedNodeFlags(flags *pflag.FlagSet, config *host.NodeConfig) {
+	*config = host.NodeConfig{Options: node.DefaultOptions(), ProxyMode: proxy.Modes[0], CNIPlugins: "/opt/cni/bin", RuntimeCommand: runtimeArguments}
+	o := &config.Options
+	flags.Func("proxy-mode", "the `mode` in which Services are translated: "+strings.Join(proxy.Modes, ", ")+" (default "+config.ProxyMode+")", func(text string) error {
+		config.ProxyMode = text
+		return newChoice(proxy.Modes...).Set(text)
+	})
 	flags.Func("node-label", "a label for the node, as `key=value`; several may be joined by commas", eachTerm(func(term string) error {
 		key, value, _ := strings.Cut(term, "=")
 		o.Labels[key] = value
@@ -48,11 +83,7 @@ func addNodeFlags(flags *pflag.FlagSet, config *host.Config) {
 	flags.Var(o.Eviction, "eviction-hard", "how little may be free before pods are evicted, such as memory.available<200Mi,nodefs.available<5%")
 	flags.Func("max-pods", "the `number` of pods that the node takes (default 110)", count(&o.MaxPods, 253))
 	flags.Func("pod-max-pids", "the `number` of processes and threads that a pod may have (default 4096)", count(&o.PodProcesses, 1<<22))
-	flags.Func("static-pods", "a `folder` of pods that the node runs by itself", absolute(&o.StaticPods))
 	flags.Func("seccomp-profiles", "the `folder` of seccomp profiles (default "+o.SeccompProfiles+")", absolute(&o.SeccompProfiles))
-	flags.Func("registry-mirror", "a mirror to try first, as `registry=URL`; may be repeated", config.Registries.AddMirror)
-	flags.Func("registry-ca", "a `file` with an authority to trust for registries; may be repeated", config.Registries.AddAuthority)
-	flags.StringVar(&config.CRIEndpoint, "cri-endpoint", "", "the `socket` of a runtime such as containerd, in place of proa's own")
 }
 
 func eachTerm(take func(string) error) func(string) error {

@@ -37,7 +37,7 @@ func Main(args []string) int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServerCommand(), newKubectlCommand(), newWhyCommand(), newWhatIfCommand(), newSchedulerCommand(), newSecretsCommand(), newCRDCommand(), newEnvtestCommand(), newVersionCommand())
+	root.AddCommand(newServerCommand(), newKubectlCommand(), newWhyCommand(), newWhatIfCommand(), newSchedulerCommand(), newSecretsCommand(), newTokenCommand(), newCRDCommand(), newEnvtestCommand(), newVersionCommand())
 	root.AddCommand(nodeCommands()...)
 	root.SetArgs(args)
 	if err := root.ExecuteContext(ctx); err != nil {

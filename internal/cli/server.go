@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/netip"
 	"time"
 
@@ -19,19 +18,21 @@ import (
 
 // serverFlags are those of every command that runs a control plane.
 type serverFlags struct {
-	config    cluster.Config
-	logLevel  slog.Level
-	logFormat *choice
+	config cluster.Config
+	*logFlags
 }
 
 func addServerFlags(cmd *cobra.Command) *serverFlags {
-	f := &serverFlags{logFormat: newChoice("text", "json")}
+	f := &serverFlags{logFlags: addLogFlags(cmd)}
 	c, flags := &f.config, cmd.Flags()
 	addDataDirFlag(cmd, &c.DataDir)
 	flags.StringVar(&c.Listen, "listen", cluster.DefaultListen, "the `host:port` of the API; port 0 picks a free one")
 	flags.TextVar(&c.ServiceCIDR, "service-cidr", netip.Prefix{}, "the `range` of Services' addresses, fixed at the first start (default 10.96.0.0/16)")
 	flags.TextVar(&c.PodCIDR, "pod-cidr", netip.Prefix{}, "the `range` of pods' addresses, fixed at the first start (default 10.244.0.0/16)")
-	flags.StringSliceVar(&c.Disable, "disable", nil, "`names` to leave out: scheduler, controllers, nodes, one controller or one admission plugin")
+	flags.TextVar(&c.Advertise, "advertise-address", netip.Addr{}, "the `address` at which pods and other machines reach the server")
+	flags.Uint16Var(&c.IngressHTTPPort, "ingress-http-port", 80, "the `port` at which Ingresses are served")
+	flags.Uint16Var(&c.IngressHTTPSPort, "ingress-https-port", 443, "the same for those with TLS")
+	flags.StringSliceVar(&c.Disable, "disable", nil, "`names` to leave out: dns, ingress, storage, metrics, load-balancer, scheduler, controllers, nodes, one controller or one admission plugin")
 	flags.StringVar(&c.SchedulerConfig, "scheduler-config", "", "a `file` with a KubeSchedulerConfiguration")
 	flags.DurationVar(&c.EventTTL, "event-ttl", eventexpiry.DefaultTTL, "how long an Event is kept after its last change")
 	flags.DurationVar(&c.Retention, "auto-compaction-retention", store.DefaultRetention, "how long past states of objects are kept")
@@ -41,19 +42,13 @@ func addServerFlags(cmd *cobra.Command) *serverFlags {
 	flags.Var(byteSize{&c.ConversionCache}, "conversion-cache-size", "the memory for custom objects in other versions; 0 keeps none")
 	flags.DurationVar(&c.ConversionTTL, "conversion-cache-ttl", crd.DefaultCacheTTL, "how long a conversion webhook's result counts as fresh")
 	addSecurityFlags(flags, &c.Security)
-	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
-	flags.Var(f.logFormat, "log-format", "how to log")
 	return f
 }
 
 // clusterConfig returns what the flags describe, logging to log.
 func (f *serverFlags) clusterConfig(log io.Writer) cluster.Config {
-	config, options := f.config, &slog.HandlerOptions{Level: f.logLevel}
-	config.ConversionCache = cmp.Or(config.ConversionCache, -1)
-	config.Log = slog.New(slog.NewTextHandler(log, options))
-	if f.logFormat.value == "json" {
-		config.Log = slog.New(slog.NewJSONHandler(log, options))
-	}
+	config := f.config
+	config.ConversionCache, config.Log = cmp.Or(config.ConversionCache, -1), f.logger(log)
 	return config
 }
 

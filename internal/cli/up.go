@@ -6,8 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
+	"net/netip"
 	"regexp"
 	"strings"
 	"time"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/proa-run/proa/internal/datadir"
 	"github.com/proa-run/proa/internal/host"
-	"github.com/proa-run/proa/internal/host/detach"
 	"github.com/proa-run/proa/internal/host/manifest"
 	"github.com/proa-run/proa/internal/sudo"
 )
@@ -41,41 +39,22 @@ pods keep running, and the next start takes them over.`,
 		Args:    cobra.NoArgs,
 	}
 	up := &upCommand{serverFlags: addServerFlags(cmd)}
-	addNodeFlags(cmd.Flags(), &up.host)
-	cmd.Flags().BoolVarP(&up.detach, "detach", "d", false, "return once a pod can run, and go on in the background")
-	cmd.Flags().StringArrayVar(&up.manifests, "apply", nil, "a `path` to apply once ready, as by kubectl apply -f; may be repeated")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		parent := detach.Waiting()
-		if up.detach && parent == nil {
-			return detach.Start(cmd.Context())
-		}
-		return up.run(cmd, parent)
-	}
-	return cmd
-}
-
-func (up *upCommand) run(cmd *cobra.Command, parent *detach.Parent) error {
-	interrupts := make(chan os.Signal, 1)
-	signal.Notify(interrupts, os.Interrupt)
-	h, err := up.start(cmd, parent)
-	if err != nil && parent != nil {
-		return parent.Fail(err)
-	}
-	if err != nil {
+	shared := addNodeFlags(cmd.Flags(), &up.host.Node)
+	up.host.AgentCommand = func(guest host.AgentConfig) []string { return append(agentArguments(guest), *shared...) }
+	cmd.Flags().Func("nodes", "the `number` of nodes on this machine, each in its own network namespace (default as before, or 1)", func(text string) error {
+		var n int64
+		err := count(&n, 64)(text)
+		up.host.Nodes = int(n)
 		return err
-	}
-	<-cmd.Context().Done()
-	signal.Stop(interrupts)
-	if len(interrupts) == 0 {
-		return h.Stop()
-	}
-	fmt.Fprintln(cmd.ErrOrStderr(), "Stopping the cluster and its pods.")
-	return h.Down()
+	})
+	cmd.Flags().TextVar(&up.host.NodeCIDR, "node-cidr", netip.Prefix{}, "the `range` of those nodes' addresses (default 10.243.0.0/24)")
+	cmd.Flags().StringArrayVar(&up.manifests, "apply", nil, "a `path` to apply once ready, as by kubectl apply -f; may be repeated")
+	return runsNode(cmd, &up.detach, up.start)
 }
 
-func (up *upCommand) start(cmd *cobra.Command, parent *detach.Parent) (*host.Host, error) {
+func (up *upCommand) start(cmd *cobra.Command) (*host.Host, error) {
 	began := time.Now()
-	up.host.Cluster, up.host.RuntimeCommand = up.clusterConfig(cmd.ErrOrStderr()), runtimeArguments
+	up.host.Cluster = up.clusterConfig(cmd.ErrOrStderr())
 	h, err := host.Start(cmd.Context(), up.host)
 	if err != nil {
 		return nil, err
@@ -87,21 +66,7 @@ func (up *upCommand) start(cmd *cobra.Command, parent *detach.Parent) (*host.Hos
 		}
 	}
 	up.printReady(cmd.OutOrStdout(), h, took)
-	if parent != nil {
-		if err := leaveTerminal(h, parent); err != nil {
-			return nil, errors.Join(err, h.Abort())
-		}
-	}
 	return h, nil
-}
-
-func leaveTerminal(h *host.Host, parent *detach.Parent) error {
-	log, err := h.OpenLog()
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	return parent.Ready(log)
 }
 
 func (up *upCommand) printReady(out io.Writer, h *host.Host, took time.Duration) {
@@ -116,7 +81,11 @@ func (up *upCommand) printReady(out io.Writer, h *host.Host, took time.Duration)
 	if up.detach {
 		stop = asRoot + "proa down" + where
 	}
-	fmt.Fprintf(out, "Ready in %s at %s, with the node %s.\n", took.Round(time.Millisecond), h.Cluster.RESTConfig().Host, h.NodeName)
+	nodes := "node " + h.NodeName
+	if len(h.Guests) > 0 {
+		nodes = "nodes " + h.NodeName + ", " + strings.Join(h.Guests, ", ")
+	}
+	fmt.Fprintf(out, "Ready in %s at %s, with the %s.\n", took.Round(time.Millisecond), h.Cluster.RESTConfig().Host, nodes)
 	if h.Simulated {
 		fmt.Fprintln(out, "Without root the node is simulated: its pods run no containers. For real ones, use sudo.")
 	}

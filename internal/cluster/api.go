@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -21,6 +22,7 @@ func (c *Cluster) buildAPI(context.Context) error {
 	c.admit()
 	paths := c.guards.accounts.Discovery()
 	paths["POST "+RotationPath] = http.HandlerFunc(c.serveRotation)
+	maps.Copy(paths, c.fleet.Routes())
 	c.registry.AddComputed(componentStatusKind(), c.componentStatuses)
 	c.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), storeMetrics{c})
 	c.api = httpapi.New(httpapi.Config{

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,10 +21,12 @@ import (
 	"github.com/proa-run/proa/internal/crd"
 	"github.com/proa-run/proa/internal/crd/custom"
 	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/fleet"
 	"github.com/proa-run/proa/internal/httpapi"
 	"github.com/proa-run/proa/internal/kinds/apiextensions"
 	"github.com/proa-run/proa/internal/kinds/builtin"
 	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/network/ports"
 	"github.com/proa-run/proa/internal/node/usage"
 	"github.com/proa-run/proa/internal/pki"
 	"github.com/proa-run/proa/internal/registry"
@@ -33,24 +36,27 @@ import (
 
 // Cluster is a running control plane.
 type Cluster struct {
-	config    Config
-	dir       *datadir.Dir
-	keys      *pki.Keys
-	store     *store.Store
-	fence     *store.Fence
-	registry  *registry.Registry
-	metrics   *loop.Metrics
-	api       *httpapi.Server
-	front     *front
-	bootstrap *bootstrap.Keeper
-	admin     atomic.Pointer[rest.Config]
-	guards    guards
-	rotating  sync.Mutex
-	switches  switches
-	scheduler loop.Part
-	services  *webhook.Services
-	usage     usage.Sources
-	ready     atomic.Bool
+	config      Config
+	dir         *datadir.Dir
+	keys        *pki.Keys
+	store       *store.Store
+	fence       *store.Fence
+	registry    *registry.Registry
+	metrics     *loop.Metrics
+	api         *httpapi.Server
+	front       *front
+	bootstrap   *bootstrap.Keeper
+	admin       atomic.Pointer[rest.Config]
+	guards      guards
+	rotating    sync.Mutex
+	switches    switches
+	scheduler   loop.Part
+	services    *webhook.Services
+	usage       usage.Sources
+	fleet       *fleet.Fleet
+	ports       ports.Book
+	nodeAddress atomic.Pointer[netip.Addr]
+	ready       atomic.Bool
 	// quotaLocks are shared by the admission plugin and the controller.
 	quotaLocks quota.Locks
 
@@ -68,7 +74,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	}
 	c := &Cluster{config: config, metrics: loop.NewMetrics(), switches: switches{off: config.Disable, kept: config.Keep}}
 	for _, step := range []func(context.Context) error{
-		c.configureScheduler, c.readSecurity, c.openDir, c.listen, c.openStore, c.buildGuards, c.buildAPI, c.startParts, c.awaitDefaultAccount, c.serve,
+		c.configureScheduler, c.readSecurity, c.openDir, c.listen, c.openStore, c.buildGuards, c.buildFleet, c.buildAPI, c.startParts, c.awaitDefaultAccount, c.serve,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, c.Stop())
@@ -148,6 +154,9 @@ func (c *Cluster) AttachNode(name string, handler http.Handler) { c.api.AttachNo
 
 // ReportUsage feeds the metrics API and the autoscaler from source too.
 func (c *Cluster) ReportUsage(source usage.Source) error {
+	if !c.fleet.Includes(fleet.Metrics) {
+		return nil
+	}
 	c.usage.Add(source)
 	return c.ServeGroup(usage.Resources(), usage.Handler(c.Client("metrics"), &c.usage))
 }

@@ -32,6 +32,10 @@ type Config struct {
 	DataDir string
 	// Listen is a host and a port. Port 0 picks a free one.
 	Listen string
+	// Advertise is where pods and other machines reach the server, if not at the first address that it listens on.
+	Advertise netip.Addr
+	// IngressHTTPPort and IngressHTTPSPort are where Ingresses are served.
+	IngressHTTPPort, IngressHTTPSPort uint16
 	// ExtraIPs are further addresses for the server's certificate.
 	ExtraIPs []netip.Addr
 	// ServiceCIDR and PodCIDR are fixed when the data directory is made.
@@ -75,6 +79,9 @@ func (c Config) Resolve() (Config, error) {
 		return c, errors.New("no data directory is named")
 	}
 	if dir, err := datadir.Inspect(c.DataDir); err == nil {
+		if dir.IsAgents() {
+			return c, fmt.Errorf("%s belongs to an agent: use `proa agent`, or another --data-dir", dir.Path)
+		}
 		c.ServiceCIDR, c.PodCIDR = cmp.Or(c.ServiceCIDR, dir.ServiceCIDR), cmp.Or(c.PodCIDR, dir.PodCIDR)
 		if c.ServiceCIDR != dir.ServiceCIDR || c.PodCIDR != dir.PodCIDR {
 			return c, fmt.Errorf("the cluster in %s was made with the Service range %s and the pod range %s, which cannot change", dir.Path, dir.ServiceCIDR, dir.PodCIDR)
@@ -84,6 +91,7 @@ func (c Config) Resolve() (Config, error) {
 	c.ServiceCIDR, c.PodCIDR = cmp.Or(c.ServiceCIDR, defaultServiceCIDR), cmp.Or(c.PodCIDR, defaultPodCIDR)
 	c.EventTTL, c.Retention = cmp.Or(c.EventTTL, eventexpiry.DefaultTTL), cmp.Or(c.Retention, store.DefaultRetention)
 	c.ConversionCache, c.ConversionTTL = cmp.Or(c.ConversionCache, crd.DefaultCacheBytes), cmp.Or(c.ConversionTTL, crd.DefaultCacheTTL)
+	c.IngressHTTPPort, c.IngressHTTPSPort = cmp.Or(c.IngressHTTPPort, 80), cmp.Or(c.IngressHTTPSPort, 443)
 	c.Clock = cmp.Or[clock.WithTicker](c.Clock, clock.RealClock{})
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	return c, c.check()
@@ -98,6 +106,10 @@ func (c Config) check() error {
 	switch {
 	case c.ServiceCIDR.Overlaps(c.PodCIDR):
 		return fmt.Errorf("the Service range %s overlaps the pod range %s", c.ServiceCIDR, c.PodCIDR)
+	case c.Advertise.IsValid() && (!c.Advertise.Is4() || !c.Advertise.IsGlobalUnicast()):
+		return fmt.Errorf("--advertise-address %s must be an IPv4 address that other machines can reach", c.Advertise)
+	case c.IngressHTTPPort == c.IngressHTTPSPort:
+		return errors.New("the Ingress needs one port for HTTP and another for HTTPS")
 	case c.Simulate < 0:
 		return fmt.Errorf("cannot simulate %d nodes", c.Simulate)
 	case c.EventTTL < 0, c.Retention < 0, c.NodeGracePeriod < 0, c.ConversionTTL < 0:

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/proa-run/proa/internal/auth"
+	"github.com/proa-run/proa/internal/fleet"
 	"github.com/proa-run/proa/internal/kinds/core"
 )
 
@@ -32,6 +33,8 @@ type front struct {
 	listener net.Listener
 	server   *http.Server
 	serving  sync.WaitGroup
+	// advertise is the address that the user has named, if any.
+	advertise netip.Addr
 	// pinned is set once the `kubernetes` Service leads to an address of the cluster's own.
 	pinned atomic.Bool
 }
@@ -43,12 +46,15 @@ func (c *Cluster) listen(context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.front = &front{listener: listener}
+	c.front = &front{listener: listener, advertise: c.config.Advertise}
 	c.onStop(func() error {
 		// Once it has served, it is closed already.
 		_ = listener.Close()
 		return nil
 	})
+	if c.config.Advertise.IsValid() && c.front.bound().Addr().IsLoopback() {
+		return fmt.Errorf("nobody could reach %s, as the server listens only on loopback: add --listen 0.0.0.0:%d", c.config.Advertise, c.front.bound().Port())
+	}
 	return nil
 }
 
@@ -93,7 +99,7 @@ func (f *front) addresses() []netip.Addr {
 
 // advertised is where the `kubernetes` Service leads.
 func (f *front) advertised() netip.AddrPort {
-	for _, address := range f.addresses() {
+	for _, address := range append([]netip.Addr{f.advertise}, f.addresses()...) {
 		if address.Is4() && address.IsGlobalUnicast() {
 			return netip.AddrPortFrom(address, f.bound().Port())
 		}
@@ -104,7 +110,7 @@ func (f *front) advertised() netip.AddrPort {
 // hosts returns the names and addresses for the server's certificate.
 func (c *Cluster) hosts() []string {
 	hosts := []string{
-		"localhost", "127.0.0.1", "::1", core.FirstServiceIP(c.config.ServiceCIDR).String(),
+		"localhost", "127.0.0.1", "::1", fleet.ServerName, c.front.advertised().Addr().String(), core.FirstServiceIP(c.config.ServiceCIDR).String(),
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
 	}
 	if name, err := os.Hostname(); err == nil && strconv.QuoteToASCII(name) == `"`+name+`"` {
@@ -121,9 +127,16 @@ func (c *Cluster) hosts() []string {
 
 // serve writes the kubeconfig, and opens the API.
 func (c *Cluster) serve(context.Context) error {
-	certificate := &renewing{hosts: c.hosts, issue: c.keys.CA.IssueServer}
+	own := &renewing{hosts: c.hosts, issue: c.keys.CA.IssueServer}
+	certificate := own
 	if s := c.config.Security; s.CertificateFile != "" {
-		certificate.issue = func(...string) (tls.Certificate, error) { return tls.LoadX509KeyPair(s.CertificateFile, s.KeyFile) }
+		certificate = &renewing{hosts: c.hosts, issue: func(...string) (tls.Certificate, error) { return tls.LoadX509KeyPair(s.CertificateFile, s.KeyFile) }}
+	}
+	choose := func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if hello.ServerName == fleet.ServerName {
+			return own.get()
+		}
+		return certificate.get()
 	}
 	if _, err := certificate.get(); err != nil {
 		return err
@@ -138,7 +151,7 @@ func (c *Cluster) serve(context.Context) error {
 		BaseContext: func(net.Listener) context.Context { return requests },
 		ConnContext: func(ctx context.Context, _ net.Conn) context.Context { return auth.WithConnection(ctx) },
 		TLSConfig: &tls.Config{
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate.get() }, ClientAuth: tls.RequestClientCert,
+			GetCertificate: choose, ClientAuth: tls.RequestClientCert,
 			MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"},
 		},
 		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams},
@@ -169,19 +182,33 @@ func (c *Cluster) accept(listener net.Listener) {
 	})
 }
 
-// ListenAlso serves the API at the same port of another address, which pods can reach, and makes
-// the `kubernetes` Service lead there.
-func (c *Cluster) ListenAlso(address netip.Addr) error {
+// ListenAlso serves the API at the same port of another address, and returns where that is.
+func (c *Cluster) ListenAlso(address netip.Addr) (netip.AddrPort, error) {
 	bound := c.front.bound()
 	also := netip.AddrPortFrom(address, bound.Port())
 	if !bound.Addr().IsUnspecified() && also != bound {
 		listener, err := listenOn(also.String())
 		if err != nil {
-			return err
+			return also, err
 		}
 		c.accept(listener)
 	}
-	c.front.pinned.Store(true)
-	c.bootstrap.Advertise(also)
-	return nil
+	return also, nil
+}
+
+// ServePodsAt makes the `kubernetes` Service lead to an address of the cluster's own, which outlasts
+// the host's, unless the user has named one.
+func (c *Cluster) ServePodsAt(address netip.Addr) error {
+	also, err := c.ListenAlso(address)
+	if err == nil && !c.config.Advertise.IsValid() {
+		c.front.pinned.Store(true)
+		c.bootstrap.Advertise(also)
+	}
+	return err
+}
+
+// Advertised returns the address at which other machines reach the server, if there is one.
+func (c *Cluster) Advertised() (netip.Addr, bool) {
+	address := c.front.advertised().Addr()
+	return address, address.Is4() && address.IsGlobalUnicast()
 }

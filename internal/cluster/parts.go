@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,19 +70,11 @@ func (c *Cluster) startParts(context.Context) error {
 // Run starts a part. It runs until stop is called, or the cluster stops.
 func (c *Cluster) Run(part loop.Part) (stop func(), err error) {
 	env := &loop.Env{Name: part.Name, Client: c.Client(part.Name), Clock: c.config.Clock, Log: c.config.Log.With("part", part.Name), Metrics: c.metrics}
-	ctx, cancel := context.WithCancel(context.Background())
-	stop = sync.OnceFunc(func() {
-		cancel()
-		env.Wait()
-	})
-	if err = part.Start(ctx, env); err == nil && !c.onStop(func() error { stop(); return nil }) {
-		err = errors.New("the cluster has stopped")
-	}
-	if err != nil {
+	if stop, err = part.Run(env); err == nil && !c.onStop(func() error { stop(); return nil }) {
 		stop()
-		return nil, fmt.Errorf("cannot start %s: %w", part.Name, err)
+		return nil, fmt.Errorf("cannot start %s: the cluster has stopped", part.Name)
 	}
-	return stop, nil
+	return stop, err
 }
 
 func (c *Cluster) awaitDefaultAccount(ctx context.Context) error {

@@ -34,12 +34,16 @@ const (
 	Keys       = "keys"
 	Runtime    = "runtime"
 	Node       = "node"
+	// Guests holds a data directory for each further node of the machine.
+	Guests = "nodes"
+	// Identity is in Node, and only an agent has it.
+	Identity = "identity.json"
 )
 
 // Names returns every name that proa makes at the top of a data directory. The marker is last.
 func Names() []string {
 	return []string{
-		Runtime, Node, Etcd, Keys, LogFile, Kubeconfig, Kubeconfig + pendingSuffix,
+		Guests, Runtime, Node, Etcd, Keys, LogFile, Kubeconfig, Kubeconfig + pendingSuffix,
 		LockFile, MarkerFile + pendingSuffix, MarkerFile,
 	}
 }
@@ -67,6 +71,12 @@ type Dir struct {
 
 // Join returns the path of something in the directory.
 func (d *Dir) Join(names ...string) string { return filepath.Join(d.Path, filepath.Join(names...)) }
+
+// IsAgents reports whether the directory is that of an agent, and so holds no cluster.
+func (d *Dir) IsAgents() bool {
+	_, err := os.Stat(d.Join(Node, Identity))
+	return err == nil
+}
 
 // Inspect reads a directory's marker without taking its lock.
 func Inspect(path string) (*Dir, error) {

@@ -38,10 +38,7 @@ func Down(dir *datadir.Dir) error {
 
 // takeDown returns the directory locked, so that no cluster starts in it meanwhile.
 func takeDown(dir *datadir.Dir) (*datadir.Dir, error) {
-	if err := stopServer(dir); err != nil {
-		return nil, err
-	}
-	locked, err := datadir.Open(dir.Path, dir.ServiceCIDR, dir.PodCIDR)
+	locked, err := seize(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +46,14 @@ func takeDown(dir *datadir.Dir) (*datadir.Dir, error) {
 		return nil, errors.Join(err, locked.Close())
 	}
 	return locked, nil
+}
+
+// seize takes a directory's lock from whatever process has it.
+func seize(dir *datadir.Dir) (*datadir.Dir, error) {
+	if err := stopServer(dir); err != nil {
+		return nil, err
+	}
+	return datadir.Open(dir.Path, dir.ServiceCIDR, dir.PodCIDR)
 }
 
 // stopServer ends the process that holds the directory's lock, if one does.

@@ -11,38 +11,42 @@ package host
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"os"
 	"slices"
 	"syscall"
 
 	"github.com/proa-run/proa/internal/cluster"
 	"github.com/proa-run/proa/internal/datadir"
-	"github.com/proa-run/proa/internal/node"
 	"github.com/proa-run/proa/internal/node/simulated"
 	"github.com/proa-run/proa/internal/runtime"
-	"github.com/proa-run/proa/internal/runtime/image"
 )
 
 // Config describes a cluster on this machine.
 type Config struct {
 	Cluster cluster.Config
-	Node    node.Options
-	// Registries says how proa's own runtime pulls.
-	Registries image.Registries
-	// CRIEndpoint is the socket of another runtime, to use in place of proa's own.
-	CRIEndpoint string
-	// RuntimeCommand returns the arguments with which this program calls [ServeRuntime].
-	RuntimeCommand func(dataDir string) []string
+	Node    NodeConfig
+	// Nodes is how many the machine runs; 0 means as many as before. NodeCIDR holds the further ones' addresses.
+	Nodes    int
+	NodeCIDR netip.Prefix
+	// AgentCommand returns the arguments with which this program calls [StartAgent], with the same Node.
+	AgentCommand func(AgentConfig) []string
 }
 
-// Host is a running cluster with its node.
+// Host is a running node with its cluster, or an agent, whose Cluster is nil.
 type Host struct {
 	Cluster *cluster.Cluster
 	// NodeName is the node's name in the cluster.
 	NodeName string
+	// Guests names the machine's further nodes.
+	Guests []string
 	// Simulated is set when, for lack of root, the node runs no containers.
 	Simulated bool
 
+	dir *datadir.Dir
+	// release stops what holds the directory's lock.
+	release    func() error
+	nameServer netip.AddrPort
 	// inherited is set when the runtime was running before this start.
 	inherited bool
 	// undo holds what stops each of the node's parts in this process, in the order of starting.
@@ -59,8 +63,8 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 		return nil, err
 	}
 	start := h.startReal
-	if h.Simulated && (config.CRIEndpoint != "" || config.Node.StaticPods != "") {
-		return nil, errors.New("--cri-endpoint and --static-pods are for real containers, which need root: use sudo")
+	if h.Simulated && (config.Node.foreign() || config.Node.StaticPods != "") {
+		return nil, errors.New("--cri-endpoint, --cni-conf-dir and --static-pods are for real containers, which need root: use sudo")
 	}
 	if h.Simulated {
 		start = h.startSimulated
@@ -68,7 +72,11 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 	err := start(ctx, config)
 	// Without the controller that lifts a new node's taint, there is nothing to wait for.
 	if off := config.Cluster.Disable; err == nil && !slices.Contains(off, "controllers") && !slices.Contains(off, "node-lifecycle") {
-		err = awaitNode(ctx, h.Cluster.Client(clientName), h.NodeName)
+		for _, name := range append([]string{h.NodeName}, h.Guests...) {
+			if err == nil {
+				err = awaitNode(ctx, h.Cluster.Client(clientName), name)
+			}
+		}
 	}
 	if err != nil && h.Cluster != nil {
 		err = errors.Join(err, h.Abort())
@@ -80,40 +88,30 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 }
 
 func (h *Host) startSimulated(ctx context.Context, config Config) (err error) {
-	config.Cluster.Simulate = 1
+	config.Cluster.Simulate = max(config.Nodes, 1)
 	config.Cluster.NodeLabels, config.Cluster.NodeTaints = config.Node.Labels, config.Node.Taints
-	h.NodeName = simulated.New(simulated.Config{Nodes: 1}).Names()[0]
-	h.Cluster, err = cluster.Start(ctx, config.Cluster)
+	names := simulated.New(simulated.Config{Nodes: config.Cluster.Simulate}).Names()
+	h.NodeName, h.Guests = names[0], names[1:]
+	if h.Cluster, err = cluster.Start(ctx, config.Cluster); err == nil {
+		h.dir, h.release = h.Cluster.Dir(), h.Cluster.Stop
+	}
 	return err
 }
 
-func (h *Host) startReal(ctx context.Context, config Config) error {
-	resolved, err := preflight(config.Cluster, config.CRIEndpoint != "")
-	if err != nil {
-		return err
-	}
-	if err := makeParents(resolved.DataDir); err != nil {
-		return err
-	}
-	h.Cluster, err = cluster.Start(ctx, resolved)
-	if err == nil {
-		h.inherited = runtime.Running(runtimeOf(h.Cluster.Dir())) || foreignEndpoint(h.Cluster.Dir()) != ""
-		err = h.startNode(ctx, config)
-	}
-	// Even a failed start may have made the directory, and it should not stay root's.
-	if dir, unmade := datadir.Inspect(resolved.DataDir); unmade == nil {
-		err = errors.Join(err, handOver(dir))
-	}
-	return err
+// adopt takes a locked directory.
+func (h *Host) adopt(dir *datadir.Dir, release func() error) {
+	h.dir, h.release, h.inherited = dir, release, runtime.Running(runtimeOf(dir)) || foreignEndpoint(dir) != ""
 }
+
+// Dir returns the data directory.
+func (h *Host) Dir() *datadir.Dir { return h.dir }
 
 // Stop ends what runs in this process. Pods keep running, and Services keep answering.
-func (h *Host) Stop() error { return errors.Join(h.stopParts(), h.Cluster.Stop()) }
+func (h *Host) Stop() error { return errors.Join(h.stopParts(), h.release()) }
 
 // Down also stops the pods, and takes the node off the machine.
 func (h *Host) Down() error {
-	// The cluster stops last: it holds the directory's lock.
-	return errors.Join(h.stopParts(), removeNode(h.Cluster.Dir()), h.Cluster.Stop())
+	return errors.Join(h.stopParts(), removeNode(h.dir), h.release())
 }
 
 // Abort takes back a start. It spares the pods that were running before.
@@ -134,8 +132,7 @@ func (h *Host) stopParts() (err error) {
 
 // OpenLog opens the cluster's log file for appending.
 func (h *Host) OpenLog() (*os.File, error) {
-	dir := h.Cluster.Dir()
-	log, err := os.OpenFile(dir.Join(datadir.LogFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND|syscall.O_NOFOLLOW, 0o600)
+	log, err := os.OpenFile(h.dir.Join(datadir.LogFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND|syscall.O_NOFOLLOW, 0o600)
 	if err != nil {
 		return nil, err
 	}

@@ -3,125 +3,187 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/proa-run/proa/internal/cgroup"
-	"github.com/proa-run/proa/internal/cluster"
 	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/fleet"
 	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/network/names"
 	"github.com/proa-run/proa/internal/network/podnet"
+	"github.com/proa-run/proa/internal/network/policy"
+	"github.com/proa-run/proa/internal/network/ports"
 	"github.com/proa-run/proa/internal/network/proxy"
 	"github.com/proa-run/proa/internal/node"
 	"github.com/proa-run/proa/internal/node/localdisk"
 	"github.com/proa-run/proa/internal/runtime"
+	"github.com/proa-run/proa/internal/runtime/image"
 	"github.com/proa-run/proa/internal/runtime/mounts"
 	"github.com/proa-run/proa/internal/version"
 )
 
-func runtimeOf(dir *datadir.Dir) runtime.Config {
-	return runtime.Config{Dir: runtime.DirIn(dir.Path), ClusterID: dir.ID}
+// NodeConfig is what a user may choose about a real node.
+type NodeConfig struct {
+	node.Options
+	// Address is where other nodes reach it.
+	Address netip.Addr
+	// ProxyMode is one of [proxy.Modes].
+	ProxyMode string
+	// Registries says how proa's own runtime pulls.
+	Registries image.Registries
+	// CRIEndpoint is the socket of another runtime, to use in place of proa's own.
+	CRIEndpoint string
+	// CNIConfigs and CNIPlugins are folders. With the first, proa's runtime leaves the pods' links to CNI.
+	CNIConfigs, CNIPlugins string
+	// RuntimeCommand returns the arguments with which this program calls [ServeRuntime].
+	RuntimeCommand func(dataDir string) []string
 }
 
-func networkOf(marker datadir.Marker, foreign bool) podnet.Config {
-	return podnet.Config{ID: marker.ID, Pods: marker.PodCIDR, Services: marker.ServiceCIDR, Foreign: foreign}
+// foreign reports whether the pods' links are someone else's.
+func (c NodeConfig) foreign() bool { return c.CRIEndpoint != "" || c.CNIConfigs != "" }
+
+// check refuses what cannot work on this machine, and changes nothing.
+func (c NodeConfig) check(dataDir string, network podnet.Config) error {
+	if c.Address.IsValid() && (!c.Address.IsGlobalUnicast() || !podnet.IsOwn(c.Address)) {
+		return fmt.Errorf("--node-ip %s must be one of this machine's IPv4 addresses, and not loopback", c.Address)
+	}
+	if c.CRIEndpoint != "" && c.CNIConfigs != "" {
+		return errors.New("with --cri-endpoint, that runtime has a CNI configuration of its own: leave --cni-conf-dir out")
+	}
+	if err := cmp.Or(runtime.Check(), checkOwner(dataDir)); err != nil {
+		return err
+	}
+	backend, err := proxy.New(c.ProxyMode, network, filepath.Join(dataDir, datadir.Node))
+	if err != nil {
+		return err
+	}
+	if dir, unmade := datadir.Inspect(dataDir); unmade == nil {
+		network.ID = dir.ID
+	}
+	return errors.Join(backend.Close(), podnet.Check(network))
 }
 
-// preflight refuses what cannot work before the data directory is made, which fixes the ranges.
-func preflight(config cluster.Config, foreign bool) (cluster.Config, error) {
-	config, err := config.Resolve()
-	if err != nil {
-		return config, err
-	}
-	if err := errors.Join(runtime.Check(), checkOwner(config.DataDir)); err != nil {
-		return config, err
-	}
-	network := podnet.Config{Pods: config.PodCIDR, Services: config.ServiceCIDR, Foreign: foreign}
-	config.ExtraIPs = append(config.ExtraIPs, network.Gateway())
-	dir, err := datadir.Inspect(config.DataDir)
-	if errors.Is(err, datadir.ErrNoMarker) {
-		return config, podnet.Check(network)
-	}
-	if err != nil {
-		return config, err
-	}
-	if err := podnet.Check(networkOf(dir.Marker, foreign)); err != nil {
-		return config, fmt.Errorf("%w, after `proa reset` or in another --data-dir", err)
-	}
-	return config, nil
+// member is a real node, whether its server is in this process or across a network.
+type member struct {
+	NodeConfig
+	dir     *datadir.Dir
+	name    string
+	terms   fleet.Terms
+	network podnet.Config
+	// host is set for a further node of a machine.
+	host   *Guest
+	ports  *ports.Book
+	policy func(context.Context, policy.Request) (policy.Answer, error)
+	// run starts a part until the node stops.
+	run func(loop.Part) error
+	// connected, if set, is called once the host has the gateway's address.
+	connected func() error
 }
+
+func disk(dir *datadir.Dir) localdisk.Dir { return localdisk.Dir(dir.Join(datadir.Node, "volumes")) }
 
 // startNode starts the agent last, so that no pod runs before its network is whole.
-func (h *Host) startNode(ctx context.Context, config Config) error {
-	c, dir := h.Cluster, h.Cluster.Dir()
-	network := networkOf(dir.Marker, config.CRIEndpoint != "")
+func (h *Host) startNode(ctx context.Context, m member) (*node.Agent, error) {
+	config := node.Config{
+		Name: m.name, ClusterID: m.dir.ID, Dir: m.dir.Join(datadir.Node), NodeIP: m.network.Address, PodCIDR: m.network.NodeRange(),
+		Version: version.Kubernetes, Foreign: m.CRIEndpoint != "", Cgroups: podGroups{cgroup.Pods(m.dir.ID)}, Options: m.Options,
+	}
 	// The runtime goes first, because its directory tells removeNode that there is a node.
-	conn, err := connectRuntime(ctx, dir, config)
+	var err error
+	if config.Conn, err = connectRuntime(ctx, m); err != nil {
+		return nil, err
+	}
+	h.undo = append(h.undo, config.Conn.Close)
+	if m.host != nil {
+		if config.Images, err = runtime.Dial(ctx, runtime.Config{Dir: m.host.Lender}); err != nil {
+			return nil, err
+		}
+		h.undo = append(h.undo, config.Images.Close)
+	}
+	if err := h.startNetwork(m); err != nil {
+		return nil, err
+	}
+	if m.foreign() {
+		err = policy.Remove(m.dir.ID)
+	} else {
+		enforcer := &policy.Enforcer{ID: m.dir.ID, Own: []netip.Addr{m.network.Gateway(), m.network.Address}, Ask: m.policy}
+		config.Admit, err = enforcer.Admit, m.run(loop.Part{Name: "network-policy", Start: enforcer.Start})
+	}
+	if err != nil {
+		return nil, err
+	}
+	agent := node.New(config)
+	return agent, m.run(loop.Part{Name: "kubelet", Start: agent.Start})
+}
+
+func (h *Host) startNetwork(m member) (err error) {
+	if err := podnet.Setup(m.network); err != nil {
+		return err
+	}
+	if m.connected != nil {
+		if err := m.connected(); err != nil {
+			return err
+		}
+	}
+	overlay := podnet.Overlay{Config: m.network, Node: m.name, Network: m.terms.Overlay}
+	nameServer := &names.Server{Pods: m.terms.Pods, Services: m.terms.Services}
+	if m.host != nil { // whose resolvers may be on a loopback that is not this node's
+		overlay.Machine, nameServer.Resolvers = m.host.Machine, func() []string { return []string{m.host.NameServer} }
+	}
+	services := proxy.Config{ID: m.dir.ID, Ports: m.ports, Node: proxy.Node{
+		Name: m.name, Address: m.network.Address, Pods: m.terms.Pods, Services: m.terms.Services, Balances: m.terms.Includes(fleet.LoadBalancer),
+	}}
+	if m.terms.Includes(fleet.DNS) {
+		if h.nameServer, err = nameServer.Listen(m.network.Gateway()); err == nil {
+			services.DNS, err = h.nameServer, m.run(loop.Part{Name: fleet.DNS, Start: nameServer.Start})
+		}
+	}
+	if err = cmp.Or(err, switchProxyMode(m.dir, m.ProxyMode)); err == nil {
+		services.Backend, err = proxy.New(m.ProxyMode, m.network, m.dir.Join(datadir.Node))
+	}
 	if err != nil {
 		return err
 	}
-	h.undo = append(h.undo, conn.Close)
-	if err := podnet.Setup(network); err != nil {
+	h.undo = append(h.undo, services.Backend.Close)
+	if err := m.run(loop.Part{Name: "proxy", Start: services.Start}); err != nil {
 		return err
 	}
-	if err := c.ListenAlso(network.Gateway()); err != nil {
-		return err
-	}
-	services := proxy.NewNFTables(dir.ID)
-	h.undo = append(h.undo, services.Close)
-	if err := h.run(proxy.Part(services)); err != nil {
-		return err
-	}
-	if err := retireSimulatedNodes(ctx, c.Client(clientName)); err != nil {
-		return err
-	}
-	if h.NodeName, err = nodeName(dir); err != nil {
-		return err
-	}
-	agent := node.New(node.Config{
-		Name: h.NodeName, ClusterID: dir.ID, Dir: dir.Join(datadir.Node), NodeIP: network.NodeIP(), PodCIDR: network.NodeRange(),
-		Version: version.Kubernetes, Conn: conn, Foreign: network.Foreign, Cgroups: podGroups{cgroup.Pods(dir.ID)}, Options: config.Node,
-	})
-	c.AttachNode(h.NodeName, agent.Handler())
-	if err := c.ReportUsage(agent); err != nil {
-		return err
-	}
-	if err := h.run(loop.Part{Name: "local-volumes", Start: localdisk.Config{Node: h.NodeName, Dir: dir.Join(datadir.Node, "volumes")}.Start}); err != nil {
-		return err
-	}
-	return h.run(loop.Part{Name: "kubelet", Start: agent.Start})
+	return m.run(loop.Part{Name: "pod-network", Start: overlay.Start})
 }
 
-func (h *Host) run(part loop.Part) error {
-	stop, err := h.Cluster.Run(part)
-	if err == nil {
-		h.undo = append(h.undo, func() error { stop(); return nil })
+// switchProxyMode takes the rules of the last mode out of the kernel if the next, which may be "", is another.
+func switchProxyMode(dir *datadir.Dir, next string) error {
+	path := dir.Join(datadir.Node, "proxy-mode")
+	last, _ := os.ReadFile(path)
+	if next != "" && next == cmp.Or(string(last), proxy.Modes[0]) {
+		return nil
 	}
-	return err
+	if err := proxy.Remove(string(last), podnet.Config{ID: dir.ID, Pods: dir.PodCIDR, Services: dir.ServiceCIDR, Range: readNotes(dir).Range}, dir.Join(datadir.Node)); err != nil {
+		return err
+	}
+	if next == "" {
+		return os.RemoveAll(path)
+	}
+	return datadir.Rewrite(path, []byte(next))
 }
 
-// nodeName is the host's name at the first start. It is kept, because pods are bound to it and a
-// laptop's name changes with its network.
-func nodeName(dir *datadir.Dir) (string, error) {
-	path := dir.Join(datadir.Node, "name")
-	if kept, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
-		return strings.TrimSpace(string(kept)), err
-	}
+// hostName returns the machine's name, if that will do for a node and as a label's value.
+func hostName(dir *datadir.Dir) string {
 	name, _ := os.Hostname()
-	// The name is also a label's value.
 	if name = strings.ToLower(name); len(validation.IsDNS1123Subdomain(name)) > 0 || len(name) > validation.LabelValueMaxLength {
-		name = "node-" + dir.ID
+		return "node-" + dir.ID
 	}
-	if err := os.MkdirAll(dir.Join(datadir.Node), 0o700); err != nil {
-		return "", err
-	}
-	return name, datadir.WriteFile(path, []byte(name+"\n"))
+	return name
 }
 
 // removeNode stops the pods and undoes all that the node has done outside its directories, in
@@ -131,28 +193,18 @@ func removeNode(dir *datadir.Dir) error {
 		return nil
 	}
 	// The rules that confine pods must not go while any still runs.
+	if err := errors.Join(removeGuests(dir, 1), removePods(dir)); err != nil {
+		return err
+	}
+	return errors.Join(switchProxyMode(dir, ""), policy.Remove(dir.ID), podnet.Remove(dir.ID))
+}
+
+func removePods(dir *datadir.Dir) error {
 	if err := removeForeignPods(dir); err != nil {
 		return err
 	}
 	if err := runtime.Shutdown(context.Background(), runtimeOf(dir)); err != nil {
 		return err
 	}
-	return errors.Join(
-		mounts.UnmountAll(dir.Join(datadir.Node, "pods")),
-		proxy.NewNFTables(dir.ID).Remove(),
-		podnet.Remove(dir.ID),
-	)
-}
-
-// ServeRuntime is the body of the container runtime's process.
-func ServeRuntime(ctx context.Context, dataDir string) error {
-	dir, err := datadir.Inspect(dataDir)
-	if err != nil {
-		return err
-	}
-	network, err := podnet.New(networkOf(dir.Marker, false))
-	if err != nil {
-		return err
-	}
-	return runtime.Serve(ctx, runtimeOf(dir), network)
+	return mounts.UnmountAll(dir.Join(datadir.Node, "pods"))
 }

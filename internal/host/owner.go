@@ -32,7 +32,7 @@ func checkAccess(path string) error {
 		case !root || err != nil:
 		case info.Mode()&fs.ModeSymlink != 0:
 			return fmt.Errorf("%s is a symbolic link, which proa does not follow as root: remove it", entry)
-		case (name == datadir.Runtime || name == datadir.Node) && ownerOf(info) != 0:
+		case (name == datadir.Runtime || name == datadir.Node || name == datadir.Guests) && ownerOf(info) != 0:
 			return fmt.Errorf("%s holds what root runs, but belongs to user %d: give it back to root, or remove it", entry, ownerOf(info))
 		}
 	}

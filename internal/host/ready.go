@@ -4,6 +4,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -69,16 +70,20 @@ func obstacle(node *corev1.Node) string {
 // retireSimulatedNodes removes the nodes that an earlier start without root has left, and their pods.
 // Nothing plays them now, yet they would look Ready, and draw pods and connections, for minutes.
 func retireSimulatedNodes(ctx context.Context, c client.Interface) error {
-	nodes, pods := client.For[*corev1.Node](c), client.For[*corev1.Pod](c)
-	for _, node := range nodes.List(client.Query{Labels: labels.SelectorFromSet(labels.Set{simulated.Label: "true"})}) {
-		if err := nodes.Delete(ctx, node, metav1.DeleteOptions{}); err != nil {
+	for _, node := range client.For[*corev1.Node](c).List(client.Query{Labels: labels.SelectorFromSet(labels.Set{simulated.Label: "true"})}) {
+		if err := retire(ctx, c, node); err != nil {
 			return err
-		}
-		for _, pod := range pods.List(client.OnNode(node.Name)) {
-			if err := pods.Delete(ctx, pod, *metav1.NewDeleteOptions(0)); err != nil {
-				return err
-			}
 		}
 	}
 	return nil
+}
+
+// retire deletes a node on which nothing runs, and its pods.
+func retire(ctx context.Context, c client.Interface, node *corev1.Node) error {
+	pods := client.For[*corev1.Pod](c)
+	err := client.For[*corev1.Node](c).Delete(ctx, node, metav1.DeleteOptions{})
+	for _, pod := range pods.List(client.OnNode(node.Name)) {
+		err = errors.Join(err, pods.Delete(ctx, pod, *metav1.NewDeleteOptions(0)))
+	}
+	return err
 }

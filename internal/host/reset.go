@@ -21,6 +21,11 @@ func Reset(dir *datadir.Dir) (kept []string, err error) {
 		return nil, err
 	}
 	defer locked.Close()
+	return erase(dir)
+}
+
+// erase needs the directory's lock.
+func erase(dir *datadir.Dir) (kept []string, err error) {
 	if err := refuseMounts(dir); err != nil {
 		return nil, err
 	}

@@ -4,8 +4,10 @@ package host
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,9 +18,68 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/network/cni"
+	"github.com/proa-run/proa/internal/network/podnet"
 	"github.com/proa-run/proa/internal/node/crispec"
 	"github.com/proa-run/proa/internal/runtime"
 )
+
+func runtimeOf(dir *datadir.Dir) runtime.Config {
+	return runtime.Config{Dir: runtime.DirIn(dir.Path), ClusterID: dir.ID}
+}
+
+// notes are what the runtime's process must know of its node. It reads them when it starts.
+type notes struct {
+	Range      netip.Prefix `json:"range,omitzero"`
+	Lender     string       `json:"lender,omitempty"`
+	CNIConfigs string       `json:"cniConfigs,omitempty"`
+	CNIPlugins string       `json:"cniPlugins,omitempty"`
+}
+
+func notesFile(dir *datadir.Dir) string { return dir.Join(datadir.Node, "runtime.json") }
+
+func readNotes(dir *datadir.Dir) (n notes) {
+	text, _ := os.ReadFile(notesFile(dir))
+	_ = json.Unmarshal(text, &n) // a node with nothing to note has none
+	return n
+}
+
+func writeNotes(m member) error {
+	n := notes{Range: m.network.Range}
+	if m.host != nil {
+		n.Lender = m.host.Lender
+	}
+	if m.CNIConfigs != "" {
+		n.CNIConfigs, n.CNIPlugins = m.CNIConfigs, m.CNIPlugins
+	}
+	if n == readNotes(m.dir) {
+		return nil
+	}
+	if runtime.Running(runtimeOf(m.dir)) {
+		return errors.New("the node's pods still run on another network than the one that is named: stop them with `proa down` first")
+	}
+	text, _ := json.Marshal(n)
+	return datadir.Rewrite(notesFile(m.dir), text)
+}
+
+// ServeRuntime is the body of the container runtime's process.
+func ServeRuntime(ctx context.Context, dataDir string) error {
+	dir, err := datadir.Inspect(dataDir)
+	if err != nil {
+		return err
+	}
+	n, config := readNotes(dir), runtimeOf(dir)
+	ranges := podnet.Config{ID: dir.ID, Pods: dir.PodCIDR, Services: dir.ServiceCIDR, Range: n.Range}
+	if config.Lender = n.Lender; n.CNIConfigs != "" {
+		return runtime.Serve(ctx, config, cni.Network{Dir: n.CNIConfigs, Plugins: n.CNIPlugins, Cache: dir.Join(datadir.Node, "cni"), Range: ranges.NodeRange()})
+	}
+	network, err := podnet.New(ranges)
+	if err != nil {
+		return err
+	}
+	go network.KeepPorts(ctx)
+	return runtime.Serve(ctx, config, network)
+}
 
 // endpointFile names the runtime, if it is not proa's own, that may hold pods of the node.
 func endpointFile(dir *datadir.Dir) string { return runtimeOf(dir).Dir + "/cri-endpoint" }
@@ -29,7 +90,11 @@ func foreignEndpoint(dir *datadir.Dir) string {
 }
 
 // connectRuntime starts proa's runtime if need be, or connects to the one that the user names.
-func connectRuntime(ctx context.Context, dir *datadir.Dir, config Config) (*grpc.ClientConn, error) {
+func connectRuntime(ctx context.Context, m member) (*grpc.ClientConn, error) {
+	dir, config := m.dir, m.NodeConfig
+	if err := writeNotes(m); err != nil {
+		return nil, err
+	}
 	own, socket := runtimeOf(dir), strings.TrimPrefix(config.CRIEndpoint, "unix://")
 	if before := foreignEndpoint(dir); before != "" && before != socket || socket != "" && runtime.Running(own) {
 		return nil, errors.New("the node's pods still run on another runtime than the one that is named: stop them with `proa down` first")

@@ -84,7 +84,7 @@ func (c *call) streams() bool {
 func (s *Server) takeSeats(c *call) (leave func(), err error) {
 	hall, seats, name := s.hall, 1, c.actor.Username
 	switch first, _, _ := strings.Cut(strings.TrimPrefix(c.Path, "/"), "/"); {
-	case c.streams():
+	case c.streams(), strings.HasPrefix(c.Path, "/proa/agent/"):
 		c.audit.Streams()
 		return func() {}, nil
 	case c.Verb == "list" || c.Verb == "deletecollection":

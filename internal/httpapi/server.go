@@ -144,7 +144,7 @@ func (s *Server) serve(c *call) error {
 		if _, pattern := s.paths.Handler(c.r); pattern == "" {
 			return errNoSuchPath
 		}
-		s.paths.ServeHTTP(&c.w, c.r)
+		s.paths.ServeHTTP(&c.w, c.r.WithContext(auth.WithUser(c.r.Context(), c.User)))
 		return nil
 	}
 	return s.serveResource(c)

@@ -4,6 +4,7 @@ package loop
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 
@@ -40,4 +41,18 @@ func (e *Env) Wait() { e.tasks.Wait() }
 type Part struct {
 	Name  string
 	Start Start
+}
+
+// Run starts the part. It runs until stop is called, which returns once it has ended.
+func (p Part) Run(env *Env) (stop func(), err error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	stop = sync.OnceFunc(func() {
+		cancel()
+		env.Wait()
+	})
+	if err := p.Start(ctx, env); err != nil {
+		stop()
+		return nil, fmt.Errorf("cannot start %s: %w", p.Name, err)
+	}
+	return stop, nil
 }

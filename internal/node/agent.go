@@ -4,6 +4,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,6 +105,14 @@ func (a *Agent) Start(ctx context.Context, env *loop.Env) error {
 	return nil
 }
 
+// Revisit looks at the node and at every pod again, as after the server's return.
+func (a *Agent) Revisit(ctx context.Context) {
+	if s := a.running.Load(); s != nil {
+		s.describeNode()
+		_ = s.revisitAll(ctx) // the runtime's return does the same
+	}
+}
+
 func newSession(config Config, env *loop.Env) (s *session, err error) {
 	if !config.NodeIP.IsValid() {
 		return nil, errors.New("it has no address")
@@ -113,7 +122,7 @@ func newSession(config Config, env *loop.Env) (s *session, err error) {
 	}
 	s = &session{
 		Config: config, env: env,
-		runtime: cri.NewRuntimeServiceClient(config.Conn), images: cri.NewImageServiceClient(config.Conn),
+		runtime: cri.NewRuntimeServiceClient(config.Conn), images: cri.NewImageServiceClient(cmp.Or(config.Images, config.Conn)),
 		pods: client.For[*corev1.Pod](env.Client), nodes: client.For[*corev1.Node](env.Client), report: presence.NewReporter(env),
 		events: make(chan podEvent, eventBacklog),
 		bound:  map[types.UID]client.Key{}, workers: map[types.UID]*worker{}, statics: map[types.UID]*corev1.Pod{},

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"net/netip"
 
 	"google.golang.org/grpc"
@@ -24,6 +25,10 @@ type Config struct {
 	Version string
 	// Conn reaches the runtime and its image service.
 	Conn *grpc.ClientConn
+	// Images, if set, reaches another image service than the runtime's own.
+	Images *grpc.ClientConn
+	// Admit, if set, returns once a pod with a new address may send and receive.
+	Admit func(ctx context.Context, pod types.UID, addr netip.Addr) error
 	// Foreign is set for a runtime that is not proa's, and so may hold what others put there.
 	Foreign bool
 	Cgroups Cgroups

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 
@@ -14,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/network/catalog"
 	"github.com/proa-run/proa/internal/node/crispec"
 	"github.com/proa-run/proa/internal/node/lifecycle"
 	"github.com/proa-run/proa/internal/node/podenv"
@@ -26,8 +28,13 @@ func (w *worker) creation() (context.Context, context.CancelFunc) {
 }
 
 func (w *worker) translator() crispec.Node {
+	var nameServer string
+	if service, exists := client.For[*corev1.Service](w.env.Client).Get(catalog.DNS); exists && service.Spec.ClusterIP != corev1.ClusterIPNone {
+		nameServer = service.Spec.ClusterIP
+	}
 	return crispec.Node{
-		ClusterID: w.ClusterID, CgroupParent: w.Cgroups.Path(w.uid), Unified: w.Cgroups.Unified(), Profiles: w.SeccompProfiles,
+		NameServer: nameServer,
+		ClusterID:  w.ClusterID, CgroupParent: w.Cgroups.Path(w.uid), Unified: w.Cgroups.Unified(), Profiles: w.SeccompProfiles,
 		Memory: w.machine.capacity.Memory().Value(), ResolvConf: hostFile("/etc/resolv.conf"),
 	}
 }
@@ -78,6 +85,9 @@ func (w *worker) runtimeHandler(ctx context.Context, pod *corev1.Pod) (string, e
 
 // startContainer takes a container from its image to the end of its postStart hook.
 func (w *worker) startContainer(ctx context.Context, t turn, start lifecycle.Start, pulls pullHistory) (err error) {
+	if err := w.awaitPolicies(ctx, t); err != nil {
+		return &failure{"ContainerCreating", "NetworkNotReady", fmt.Errorf("the pod's network policies are not yet in force: %w", err)}
+	}
 	id := t.inv.unstarted(start.Name)
 	if id == "" {
 		if id, err = w.createContainer(ctx, t, start, pulls); err != nil {
@@ -102,6 +112,22 @@ func (w *worker) startContainer(ctx context.Context, t turn, start lifecycle.Sta
 	by := w.env.Clock.Now().Add(lifecycle.GracePeriod(t.pod))
 	w.announceStop(ctx, t.pod, lifecycle.Stop{Member: start.Member, Why: "Container " + start.Name + " failed its postStart hook"}, target, by)
 	return w.stopContainer(ctx, id, by)
+}
+
+func (w *worker) awaitPolicies(ctx context.Context, t turn) error {
+	addr, _ := netip.ParseAddr(t.state.PodIP)
+	if w.Admit == nil || t.pod.Spec.HostNetwork || w.admitted.Load() == addr {
+		return nil
+	}
+	uid := t.pod.UID
+	if shown, exists := w.pods.Get(client.KeyOf(t.pod)); exists && uidOf(shown) == uid { // policies select a static pod's mirror
+		uid = shown.UID
+	}
+	err := w.Admit(ctx, uid, addr)
+	if err == nil {
+		w.admitted.Store(addr)
+	}
+	return err
 }
 
 func (w *worker) createContainer(ctx context.Context, t turn, start lifecycle.Start, pulls pullHistory) (string, error) {

@@ -36,6 +36,8 @@ type worker struct {
 	stopping map[string]string
 
 	tokens volume.Tokens
+	// admitted is the address with which the pod's policies are known to be in force.
+	admitted atomic.Value
 	// watched is how many containers the pod had when its volumes were last watched.
 	watched int
 	// mended is set when the source of a volume has changed.

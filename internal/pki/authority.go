@@ -80,7 +80,8 @@ func (a *Authority) IssueServer(hosts ...string) (tls.Certificate, error) {
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	return tls.X509KeyPair(pair.Certificate, pair.Key)
+	// The chain includes the authority, for agents, which know only its digest.
+	return tls.X509KeyPair(append(pair.Certificate, a.PEM...), pair.Key)
 }
 
 // Sign answers a request with a client's or a server's certificate, for at most life if that is not 0.

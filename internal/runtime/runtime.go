@@ -18,6 +18,8 @@ type Config struct {
 	Dir string
 	// ClusterID names the cgroups, so that clusters on one machine leave each other alone.
 	ClusterID string
+	// Lender, if set, is the Dir of another runtime on this machine, whose images the containers use.
+	Lender string
 }
 
 // Network connects pods. Its methods are called in the runtime's process, and concurrently.

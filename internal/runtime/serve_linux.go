@@ -5,6 +5,7 @@ package runtime
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"os"
@@ -66,7 +67,16 @@ func (c Config) serve(ctx context.Context, network Network) error {
 	if err != nil {
 		return err
 	}
-	containers, err := cri.New(c.Dir, c.podsGroup(), store, network)
+	var images cri.ImageSource = store
+	if c.Lender != "" {
+		conn, err := newClient(Config{Dir: c.Lender}.connect)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		images = borrowed{conn}
+	}
+	containers, err := cri.New(c.Dir, c.podsGroup(), images, network)
 	if err != nil {
 		return err
 	}
@@ -98,4 +108,25 @@ func (l storeLoader) Load(ctx context.Context, r io.Reader, opts loader.Options)
 		described[i] = cri.DescribeImage(img)
 	}
 	return described, err
+}
+
+func (l storeLoader) Lend(ref string) ([]byte, func(), error) {
+	use, err := l.Use(ref)
+	if err != nil {
+		return nil, nil, err
+	}
+	description, err := json.Marshal(use)
+	return description, use.Release, err
+}
+
+// borrowed is the images of another runtime.
+type borrowed struct{ lender *grpc.ClientConn }
+
+func (b borrowed) Use(ref string) (use image.Use, err error) {
+	description, release, err := loader.Borrow(b.lender, ref)
+	if err != nil {
+		return use, err
+	}
+	use.Release = release
+	return use, json.Unmarshal(description, &use)
 }

@@ -33,6 +33,14 @@ func Dial(ctx context.Context, c Config) (*grpc.ClientConn, error) {
 	return newClient(c.connect)
 }
 
+// Connect returns a plain connection to the runtime's socket.
+func Connect(ctx context.Context, c Config) (net.Conn, error) { return c.connect(ctx) }
+
+// DialThrough returns a connection to a runtime that connect reaches.
+func DialThrough(connect func(context.Context) (net.Conn, error)) (*grpc.ClientConn, error) {
+	return newClient(connect)
+}
+
 // DialForeign returns a connection to any CRI runtime. It comes back by itself after the runtime restarts.
 func DialForeign(socket string) (*grpc.ClientConn, error) {
 	return newClient(func(ctx context.Context) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", socket) })

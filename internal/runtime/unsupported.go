@@ -5,6 +5,7 @@ package runtime
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
 
 	"google.golang.org/grpc"
@@ -36,4 +37,12 @@ func Shutdown(_ context.Context, c Config) error {
 		return nil
 	}
 	return errUnsupported
+}
+
+// Connect fails as Check does.
+func Connect(context.Context, Config) (net.Conn, error) { return nil, Check() }
+
+// DialThrough fails as Check does.
+func DialThrough(func(context.Context) (net.Conn, error)) (*grpc.ClientConn, error) {
+	return nil, Check()
 }

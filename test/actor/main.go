@@ -39,7 +39,7 @@ var acts = map[string]func(string) error{
 
 	"id": id, "ps": ps, "limit": limit, "size": size, "unshare": unshare, "mount": mount, "umount": umount,
 
-	"serve": serve, "get": get, "api": api,
+	"serve": serve, "get": get, "api": api, "refuse": refuse,
 
 	"eat": eat, "fork": fork, "flood": flood, "fill": fill, "burn": burn,
 }

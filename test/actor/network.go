@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -76,4 +77,14 @@ func api(string) error {
 	}
 	err = json.NewDecoder(response.Body).Decode(&review)
 	return sayOr(review.Status.UserInfo.Username, err)
+}
+
+// refuse is an admission webhook on port 8443, with the certificate in a folder, that refuses everything.
+func refuse(folder string) error {
+	return http.ListenAndServeTLS(":8443", folder+"/tls.crt", folder+"/tls.key", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review struct{ Request struct{ UID string } }
+		_ = json.NewDecoder(r.Body).Decode(&review)
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {"uid": %q, "status": {"message": "the pod says no"}}}`, review.Request.UID)
+	}))
 }

@@ -22,7 +22,7 @@ var floors = [][]string{
 	{"internal/runtime"},
 	{"internal/cluster"},
 	{"internal/httpapi", "internal/explain", "internal/evolve"},
-	{"internal/controller"},
+	{"internal/controller", "internal/fleet"},
 	{"internal/scheduling"},
 	{"scheduler/framework", "internal/node"},
 	{"internal/network"},
@@ -33,7 +33,7 @@ var floors = [][]string{
 	{"internal/loop", "internal/webhook"},
 	{"internal/client"},
 	{"internal/store", "internal/pki"},
-	{"internal/cgroup", "internal/codec", "internal/diskuse", "internal/datadir", "internal/isolate", "internal/sudo", "internal/version"},
+	{"internal/cgroup", "internal/codec", "internal/diskuse", "internal/datadir", "internal/isolate", "internal/sudo", "internal/tunnel", "internal/version"},
 }
 
 // roomOf returns the innermost room that holds a package, and its floor.

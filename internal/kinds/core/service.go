@@ -136,10 +136,8 @@ func serviceWarnings(s, _ *corev1.Service) []string {
 	for i, address := range spec.ClusterIPs {
 		warnings = append(warnings, check.IPWarnings(field.NewPath("spec", "clusterIPs").Index(i), address)...)
 	}
-	note(&inert, spec.Type != corev1.ServiceTypeClusterIP, "spec.type "+string(spec.Type))
-	note(&inert, len(spec.ExternalIPs) > 0, "spec.externalIPs")
-	note(&inert, spec.SessionAffinity == corev1.ServiceAffinityClientIP, "spec.sessionAffinity")
-	note(&inert, ptr.Deref(spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal, "spec.internalTrafficPolicy")
+	note(&inert, spec.HealthCheckNodePort != 0 && spec.LoadBalancerClass != nil, "spec.healthCheckNodePort")
+	note(&inert, spec.LoadBalancerIP != "" && spec.LoadBalancerClass == nil, "spec.loadBalancerIP")
 	note(&inert, spec.TrafficDistribution != nil, "spec.trafficDistribution")
 	return append(warnings, check.NotActedOn(inert...)...)
 }

@@ -24,7 +24,6 @@ func Ingress() *kinds.Kind {
 	}, kinds.Rules[ingress]{
 		Generation: kinds.SpecChanged[ingress],
 		Validate:   check.Rule(validateIngress),
-		Warn:       check.KindNotActedOn[ingress]("Ingresses"),
 		Status:     &kinds.Part[ingress]{Validate: check.Rule(validateIngressStatus)},
 		Columns: cell.Named(
 			kinds.Text("Class", "The IngressClass.", func(i ingress) string { return cell.Or(i.Spec.IngressClassName, cell.None) }),

@@ -21,7 +21,6 @@ func NetworkPolicy() *kinds.Kind {
 		Default:    defaultPolicy,
 		Generation: kinds.SpecChanged[policy],
 		Validate:   check.Rule(validatePolicy),
-		Warn:       check.KindNotActedOn[policy]("NetworkPolicies: all traffic is allowed"),
 		Columns: cell.Named(kinds.Text("Pod-Selector", "The pods that it applies to.", func(p policy) string {
 			return metav1.FormatLabelSelector(&p.Spec.PodSelector)
 		})),

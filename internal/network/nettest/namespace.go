@@ -43,6 +43,15 @@ func New(t testing.TB) *Namespace {
 	return n
 }
 
+// Of returns the namespace of a process, for as long as the test lasts.
+func Of(t testing.TB, pid int) *Namespace {
+	t.Helper()
+	handle, err := netns.GetFromPid(pid)
+	Must(t, err)
+	t.Cleanup(func() { handle.Close() })
+	return &Namespace{handle}
+}
+
 // Outside returns a namespace that plays the rest of the world: the host's default route leads to
 // it, and its own to the host.
 func Outside(t testing.TB) *Namespace {

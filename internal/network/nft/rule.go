@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/binaryutil"
@@ -42,6 +43,13 @@ func Port(register uint32) expr.Any {
 	return &expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2}
 }
 
+// Constant is a number that is the same for every packet.
+func Constant(n uint32) Field {
+	return func(register uint32) expr.Any {
+		return &expr.Immediate{Register: register, Data: binaryutil.NativeEndian.PutUint32(n)}
+	}
+}
+
 // Random is a number from 0 to n-1.
 func Random(n int) Field {
 	return func(register uint32) expr.Any {
@@ -73,18 +81,47 @@ func ToPort(protocol byte, port uint16) Rule {
 	return Rule{Protocol(first), compare(expr.CmpOpEq, []byte{protocol}), Port(first), compare(expr.CmpOpEq, binaryutil.BigEndian.PutUint16(port))}
 }
 
+// ToPorts holds for a packet of a protocol that goes to a port from low to high.
+func ToPorts(protocol byte, low, high uint16) Rule {
+	return Rule{
+		Protocol(first), compare(expr.CmpOpEq, []byte{protocol}), Port(first),
+		compare(expr.CmpOpGte, binaryutil.BigEndian.PutUint16(low)), compare(expr.CmpOpLte, binaryutil.BigEndian.PutUint16(high)),
+	}
+}
+
+// VXLAN holds for a packet of one VXLAN network.
+func VXLAN(port uint16, network uint32) Rule {
+	id := &expr.Payload{DestRegister: first, Base: expr.PayloadBaseTransportHeader, Offset: 12, Len: 3}
+	return append(ToPort(unix.IPPROTO_UDP, port), id, compare(expr.CmpOpEq, binaryutil.BigEndian.PutUint32(network)[1:]))
+}
+
+// Is holds if an address is addr.
+func Is(address Field, addr netip.Addr) Rule {
+	return Rule{address(first), compare(expr.CmpOpEq, addr.AsSlice())}
+}
+
+// Chance holds for one packet in n.
+func Chance(n int) Rule { return Rule{Random(n)(first), compare(expr.CmpOpEq, make([]byte, 4))} }
+
+// Forged holds for a packet whose source does not lie behind the link that it came in on.
+func Forged() Rule {
+	return Rule{&expr.Fib{Register: first, FlagSADDR: true, FlagIIF: true, ResultOIF: true}, compare(expr.CmpOpEq, make([]byte, 4))}
+}
+
+// FromGroup holds for a packet that came in on a link of a group.
+func FromGroup(group uint32) Rule {
+	return Rule{&expr.Meta{Register: first, Key: expr.MetaKeyIIFGROUP}, compare(expr.CmpOpEq, binaryutil.NativeEndian.PutUint32(group))}
+}
+
+// FromBridge holds for a packet that came in on a bridge.
+func FromBridge() Rule {
+	const kindOfLink = 26 // NFT_META_IIFKIND
+	return onLinks(kindOfLink, expr.CmpOpEq, "bridge\x00")
+}
+
 // ToThisHost holds for a packet to any of the host's own addresses.
 func ToThisHost() Rule {
 	return Rule{&expr.Fib{Register: first, FlagDADDR: true, ResultADDRTYPE: true}, compare(expr.CmpOpEq, binaryutil.NativeEndian.PutUint32(unix.RTN_LOCAL))}
-}
-
-// Invalid holds for a packet that fits no tracked connection, and which therefore skips NAT.
-func Invalid() Rule {
-	return Rule{
-		&expr.Ct{Register: first, Key: expr.CtKeySTATE},
-		mask(binaryutil.NativeEndian.PutUint32(expr.CtStateBitINVALID)),
-		compare(expr.CmpOpNeq, make([]byte, 4)),
-	}
 }
 
 // Links is the start of the names of some links.
@@ -149,6 +186,17 @@ func Masquerade() Rule { return Rule{&expr.Masq{FullyRandom: true}} }
 
 // Accept lets a packet pass this chain.
 func Accept() Rule { return Rule{&expr.Verdict{Kind: expr.VerdictAccept}} }
+
+// Jump goes through another chain, and then on with this one.
+func Jump(chain string) Rule { return Rule{&expr.Verdict{Kind: expr.VerdictJump, Chain: chain}} }
+
+// Return leaves this chain.
+func Return() Rule { return Rule{&expr.Verdict{Kind: expr.VerdictReturn}} }
+
+// Remember puts the joined fields into set for a while, or prolongs their stay.
+func Remember(set *nftables.Set, while time.Duration, key ...Field) Rule {
+	return append(load(key), &expr.Dynset{SrcRegKey: first, SetName: set.Name, SetID: set.ID, Operation: unix.NFT_DYNSET_OP_UPDATE, Timeout: while})
+}
 
 // Drop discards a packet.
 func Drop() Rule { return Rule{&expr.Verdict{Kind: expr.VerdictDrop}} }

@@ -17,6 +17,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
+
+	"github.com/proa-run/proa/internal/network/nft"
 )
 
 const (
@@ -38,6 +40,8 @@ type Network struct {
 	mu sync.Mutex
 	// listeners hold host ports, by sandbox.
 	listeners map[string][]net.Listener
+	// published holds the rules of those ports.
+	published map[string][]nft.Rule
 }
 
 // New returns the network of cfg.
@@ -45,29 +49,40 @@ func New(cfg Config) (*Network, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	return &Network{cfg: cfg, addresses: cfg.podAddresses(), listeners: map[string][]net.Listener{}}, nil
+	return &Network{cfg: cfg, addresses: cfg.podAddresses(), listeners: map[string][]net.Listener{}, published: map[string][]nft.Rule{}}, nil
 }
 
 // Attach gives the network namespace at netnsPath a link to the host, and returns its address.
 func (n *Network) Attach(sandboxID, netnsPath string) (netip.Addr, error) {
+	gateway, err := netlink.LinkByName(ownName(n.cfg.ID))
+	if err != nil {
+		return netip.Addr{}, fmt.Errorf("find the link %s: %w", ownName(n.cfg.ID), err)
+	}
+	return connect(netnsPath, n.linkName(sandboxID), sandboxID, gateway.Attrs().MTU, n.cfg.Gateway(), n.allocate)
+}
+
+// connect joins a namespace to the host with a veth pair. route leads an address to the host's end.
+func connect(netnsPath, name, alias string, mtu int, gateway netip.Addr, route func(netlink.Link) (netip.Addr, error)) (addr netip.Addr, err error) {
 	namespace, err := netns.GetFromPath(netnsPath)
 	if err != nil {
-		return netip.Addr{}, fmt.Errorf("open the pod's network namespace: %w", err)
+		return addr, fmt.Errorf("open the network namespace: %w", err)
 	}
 	defer namespace.Close()
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name, attrs.MTU, attrs.HardwareAddr = n.linkName(sandboxID), uplinkMTU(), gatewayMAC
+	attrs.Name, attrs.MTU, attrs.HardwareAddr, attrs.Group = name, mtu, gatewayMAC, linkGroup
 	link := netlink.NewVeth(attrs)
 	link.PeerName, link.PeerNamespace = podLink, netlink.NsFd(namespace)
 	if err := netlink.LinkAdd(link); err != nil {
-		return netip.Addr{}, linkError(attrs.Name, "CONFIG_VETH", err)
+		return addr, linkError(name, "CONFIG_VETH", err)
 	}
-	addr, err := n.configureHost(link, sandboxID)
+	if err = errors.Join(withoutIPv6(name), netlink.LinkSetAlias(link, alias), netlink.LinkSetUp(link)); err == nil {
+		addr, err = route(link)
+	}
 	if err == nil {
-		err = configurePod(namespace, addr, n.cfg.Gateway())
+		err = configurePod(namespace, addr, gateway)
 	}
 	if err != nil {
-		return netip.Addr{}, errors.Join(fmt.Errorf("connect the pod: %w", err), deleteLink(link))
+		return netip.Addr{}, errors.Join(fmt.Errorf("connect the link %s: %w", name, err), deleteLink(link))
 	}
 	return addr, nil
 }
@@ -96,16 +111,12 @@ func (n *Network) linkName(sandboxID string) string {
 	return name[:unix.IFNAMSIZ-1]
 }
 
-func (n *Network) configureHost(link netlink.Link, sandboxID string) (netip.Addr, error) {
-	// The rules see only IPv4, and a pod must not advertise itself to the host as an IPv6 router.
-	err := writeSysctl("ipv6/conf/"+link.Attrs().Name+"/disable_ipv6", "1")
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
+// withoutIPv6 is because the rules see only IPv4, and a pod must not advertise itself to the host as a router.
+func withoutIPv6(link string) error {
+	if err := writeSysctl("ipv6/conf/"+link+"/disable_ipv6", "1"); !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	if err := errors.Join(err, netlink.LinkSetAlias(link, sandboxID), netlink.LinkSetUp(link)); err != nil {
-		return netip.Addr{}, err
-	}
-	return n.allocate(link)
+	return nil
 }
 
 // allocate routes a free address to link. The kernel refuses a second route to one address, and

@@ -24,6 +24,7 @@ const (
 type record struct {
 	Pods     netip.Prefix `json:"pods"`
 	Services netip.Prefix `json:"services"`
+	Guests   netip.Prefix `json:"guests,omitzero"`
 	// Before is set if forwarding was off until some proa cluster switched it on.
 	Before *hostSettings `json:"before,omitempty"`
 }
@@ -70,7 +71,7 @@ func claim(cfg Config) (netlink.Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	alias, err := json.Marshal(record{Pods: cfg.Pods, Services: cfg.Services, Before: before})
+	alias, err := json.Marshal(record{Pods: cfg.Pods, Services: cfg.Services, Guests: cfg.Guests, Before: before})
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +86,7 @@ func claim(cfg Config) (netlink.Link, error) {
 	if err := netlink.LinkSetAlias(gateway, string(alias)); err != nil {
 		return nil, fmt.Errorf("describe the link %s: %w", ownName(cfg.ID), err)
 	}
-	return gateway, nil
+	return netlink.LinkByName(ownName(cfg.ID))
 }
 
 // settingsBefore returns what the last cluster to leave must restore, or nil if forwarding is on

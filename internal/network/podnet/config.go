@@ -8,6 +8,7 @@
 package podnet
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
@@ -24,21 +25,27 @@ const (
 
 // Config names a cluster and its ranges.
 type Config struct {
-	// ID is the cluster's eight hex digits. Every link, table and rule is named for it.
+	// ID is the eight hex digits of the node's data directory. Every link, table and rule is named for it.
 	ID string
 	// Pods is the range of all the cluster's pods, and Services that of its cluster IPs.
 	Pods, Services netip.Prefix
+	// Range is this node's share of Pods. The default is the first.
+	Range netip.Prefix
+	// Address is where other nodes reach this one.
+	Address netip.Addr
+	// Guests, if set, holds the addresses of further nodes that run in namespaces of this machine.
+	Guests netip.Prefix
 	// Foreign is set where CNI plugins connect the pods. The pod range is then theirs to route and to guard.
 	Foreign bool
 }
 
 // NodeRange returns the part of the pod range that this node's pods take their addresses from.
 func (c Config) NodeRange() netip.Prefix {
-	return netip.PrefixFrom(c.Pods.Addr(), max(c.Pods.Bits(), nodeBits))
+	return cmp.Or(c.Range, netip.PrefixFrom(c.Pods.Addr(), max(c.Pods.Bits(), nodeBits)))
 }
 
 // Gateway returns the address at which pods reach the host.
-func (c Config) Gateway() netip.Addr { return c.Pods.Addr().Next() }
+func (c Config) Gateway() netip.Addr { return c.NodeRange().Addr().Next() }
 
 // podAddresses lists the node's range without its first address, its gateway and its last.
 func (c Config) podAddresses() []netip.Addr {
@@ -56,7 +63,11 @@ type namedRange struct {
 }
 
 func (c Config) ranges() []namedRange {
-	return []namedRange{{c.Pods, "pod", "--pod-cidr"}, {c.Services, "Service", "--service-cidr"}}
+	all := []namedRange{{c.Pods, "pod", "--pod-cidr"}, {c.Services, "Service", "--service-cidr"}}
+	if c.Guests.IsValid() {
+		all = append(all, namedRange{c.Guests, "node", "--node-cidr"})
+	}
+	return all
 }
 
 func (c Config) validate() error {
@@ -73,15 +84,22 @@ func (c Config) validate() error {
 	if c.Pods.Overlaps(c.Services) {
 		return fmt.Errorf("the pod range %s overlaps the Service range %s; change --pod-cidr or --service-cidr", c.Pods, c.Services)
 	}
+	if c.Guests.Overlaps(c.Pods) || c.Guests.Overlaps(c.Services) {
+		return fmt.Errorf("the node range %s overlaps the pod range or the Service range; change --node-cidr", c.Guests)
+	}
 	return nil
 }
 
-const namePrefix = "proa-"
+const (
+	namePrefix = "proa-"
+	// linkGroup holds the links of every proa cluster: "proa" in ASCII.
+	linkGroup = 0x70726f61
+)
 
 // ownName is the name of a cluster's gateway link and table, and the mark on its rules elsewhere.
 func ownName(id string) string { return namePrefix + id }
 
-// podLinks starts the name of the host's end of each pod's link. A name has only 15 bytes.
+// podLinks starts the name of the host's end of each pod's link, and of the links to other nodes. A name has only 15 bytes.
 func podLinks(id string) nft.Links { return nft.Links("p" + id) }
 
 func ipNet(p netip.Prefix) *net.IPNet {

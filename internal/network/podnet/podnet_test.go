@@ -147,8 +147,8 @@ func TestPodsTakeTheMTUOfTheUplink(t *testing.T) {
 	must(t, netlink.LinkSetMTU(uplink, 1380))
 	must(t, startPod(t, setUp(t, first), "a").Do(func() error {
 		link, err := netlink.LinkByName("eth0")
-		if err == nil && link.Attrs().MTU != 1380 {
-			err = fmt.Errorf("the pod's MTU is %d, want 1380", link.Attrs().MTU)
+		if err == nil && link.Attrs().MTU != 1330 {
+			err = fmt.Errorf("the pod's MTU is %d, want 1330, which leaves room for VXLAN", link.Attrs().MTU)
 		}
 		return err
 	}))

@@ -3,35 +3,26 @@
 package podnet
 
 import (
-	"bytes"
+	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"net"
 	"net/netip"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/nftables"
-	"github.com/google/nftables/userdata"
-	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-run/proa/internal/network/nft"
-	"github.com/proa-run/proa/internal/network/relay"
+	"github.com/proa-run/proa/internal/network/ports"
 )
 
-// portsTable leads host ports to pods. Each rule bears the ID of its sandbox.
+// portsTable leads host ports to pods.
 func portsTable(id string) *nftables.Table { return nft.Table(ownName(id) + "-ports") }
 
-func portChains(id string) []*nftables.Chain {
-	chain := func(name string, hook *nftables.ChainHook) *nftables.Chain {
-		return &nftables.Chain{Table: portsTable(id), Name: name, Type: nftables.ChainTypeNAT, Hooknum: hook, Priority: nftables.ChainPriorityNATDest}
-	}
-	return []*nftables.Chain{chain("prerouting", nftables.ChainHookPrerouting), chain("output", nftables.ChainHookOutput)}
-}
-
-var (
-	loopback  = netip.MustParsePrefix("127.0.0.0/8")
-	protocols = map[string]byte{"tcp": unix.IPPROTO_TCP, "udp": unix.IPPROTO_UDP, "sctp": unix.IPPROTO_SCTP}
-)
+var loopback = netip.MustParsePrefix("127.0.0.0/8")
 
 // Publish leads a port of the host to a pod, until Detach. Rules carry the traffic and keep its source.
 // A TCP port also gets a listener: that finds a port in use, and serves loopback, which rules cannot.
@@ -47,51 +38,43 @@ func (n *Network) Publish(sandboxID, protocol string, host, pod netip.AddrPort) 
 		n.mu.Lock()
 		n.listeners[sandboxID] = append(n.listeners[sandboxID], listener)
 		n.mu.Unlock()
-		go forward(listener, pod)
+		go ports.Forward(listener, func(net.Conn) (netip.AddrPort, bool) { return pod, true })
 	case host.Addr().IsLoopback():
 		return errors.New("only TCP can be published on loopback")
 	}
-	conn, err := nft.Dial()
-	if err != nil {
-		return err
-	}
-	defer conn.CloseLasting()
-	rule := nft.All(nft.ToThisHost(), nft.NotIn(nft.Destination, loopback), nft.ToPort(protocols[protocol], host.Port()))
+	rule := nft.All(nft.ToThisHost(), nft.NotIn(nft.Destination, loopback), nft.ToPort(nft.Protocols[corev1.Protocol(strings.ToUpper(protocol))], host.Port()))
 	if !host.Addr().IsUnspecified() {
 		rule = nft.All(rule, nft.In(nft.Destination, netip.PrefixFrom(host.Addr(), 32)))
 	}
-	conn.AddTable(portsTable(n.cfg.ID))
-	for _, chain := range portChains(n.cfg.ID) {
-		conn.AddChain(chain)
-		conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: nft.All(rule, nft.SendTo(pod)), UserData: mark(sandboxID)})
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.published[sandboxID] = append(n.published[sandboxID], nft.All(rule, nft.SendTo(pod)))
+	return n.writePorts()
+}
+
+func (n *Network) writePorts() error {
+	rules := slices.Concat(slices.Collect(maps.Values(n.published))...)
+	if len(rules) == 0 {
+		return nft.DeleteTable(portsTable(n.cfg.ID))
 	}
-	return nft.Commit(conn)
+	return nft.Rewrite(portsTable(n.cfg.ID).Name, func(d *nft.Draft) {
+		d.NAT("prerouting", nftables.ChainHookPrerouting, nftables.ChainPriorityNATDest, rules...)
+		d.NAT("output", nftables.ChainHookOutput, nftables.ChainPriorityNATDest, rules...)
+	})
 }
 
-func mark(sandboxID string) []byte {
-	return userdata.AppendString(nil, userdata.TypeComment, sandboxID)
-}
-
-func forward(listener net.Listener, pod netip.AddrPort) {
-	for {
-		client, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
+// KeepPorts removes the host ports of an earlier process, whose pods have ended with it. It then
+// restores this one's whenever they are flushed, until ctx ends.
+func (n *Network) KeepPorts(ctx context.Context) {
+	for stale := true; ctx.Err() == nil; time.Sleep(nft.CheckInterval) {
+		n.mu.Lock()
+		if stale || len(n.published) > 0 && !nft.Intact(portsTable(n.cfg.ID).Name, "prerouting", "output") {
+			stale = n.writePorts() != nil
 		}
-		if err != nil {
-			time.Sleep(time.Second) // for descriptors to come free
-			continue
-		}
-		go func() {
-			defer client.Close()
-			if server, err := net.DialTimeout("tcp", pod.String(), time.Minute); err == nil {
-				relay.Join(client, server)
-			}
-		}()
+		n.mu.Unlock()
 	}
 }
 
-// unpublish also finds the rules that an earlier process made.
 func (n *Network) unpublish(sandboxID string) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -99,24 +82,9 @@ func (n *Network) unpublish(sandboxID string) error {
 		_ = listener.Close()
 	}
 	delete(n.listeners, sandboxID)
-	conn, err := nft.Dial()
-	if err != nil {
-		return err
-	}
-	defer conn.CloseLasting()
-	if _, err := conn.ListTableOfFamily(portsTable(n.cfg.ID).Name, nftables.TableFamilyIPv4); errors.Is(err, unix.ENOENT) {
+	if n.published[sandboxID] == nil {
 		return nil
 	}
-	for _, chain := range portChains(n.cfg.ID) {
-		rules, err := conn.GetRules(chain.Table, chain)
-		for _, rule := range rules {
-			if bytes.Equal(rule.UserData, mark(sandboxID)) {
-				err = errors.Join(err, conn.DelRule(rule))
-			}
-		}
-		if err != nil {
-			return fmt.Errorf("withdraw the pod's host ports: %w", err)
-		}
-	}
-	return nft.Commit(conn)
+	delete(n.published, sandboxID)
+	return n.writePorts()
 }

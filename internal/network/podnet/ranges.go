@@ -3,6 +3,7 @@
 package podnet
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 
@@ -26,10 +27,13 @@ func Check(cfg Config) error {
 // checkRanges fails if one of the cluster's ranges would hide something that the host can reach.
 func checkRanges(cfg Config, links []netlink.Link) error {
 	gateway, _ := findGateways(links, cfg.ID)
-	if held, claimed := recordOf(gateway); claimed {
-		if held.Pods != cfg.Pods || held.Services != cfg.Services {
-			return fmt.Errorf("the node still uses the pod range %s and the Service range %s; run `proa down` first", held.Pods, held.Services)
-		}
+	held, claimed := recordOf(gateway)
+	switch {
+	case claimed && (held.Pods != cfg.Pods || held.Services != cfg.Services):
+		return fmt.Errorf("the node still uses the pod range %s and the Service range %s; run `proa down` first", held.Pods, held.Services)
+	case claimed && held.Guests != cfg.Guests:
+		return errors.New("the range of this machine's further nodes would change; run `proa down` first")
+	case claimed:
 		return nil
 	}
 	// Every table counts: the local one holds the host's addresses, and VPNs keep their own.
@@ -43,6 +47,9 @@ func checkRanges(cfg Config, links []netlink.Link) error {
 		for _, route := range routes {
 			if isDefault(route) || cfg.Foreign && own.Prefix == cfg.Pods || !own.Overlaps(prefixOf(route.Dst)) {
 				continue
+			}
+			if cfg.Range.IsValid() {
+				return fmt.Errorf("the cluster's %s range %s overlaps %s, %s", own.name, own.Prefix, route.Dst, holder(prefixOf(route.Dst), route.LinkIndex, links))
 			}
 			return fmt.Errorf("the %s range %s overlaps %s, %s; choose another with %s",
 				own.name, own.Prefix, route.Dst, holder(prefixOf(route.Dst), route.LinkIndex, links), own.flag)
@@ -69,4 +76,24 @@ func holder(dst netip.Prefix, linkIndex int, links []netlink.Link) string {
 		}
 	}
 	return "for which the host has a route"
+}
+
+// Capture has the host take the packets for a range as its own, which IPVS needs, or ends that.
+func Capture(cfg Config, prefix netip.Prefix, on bool) error {
+	gateway, err := netlink.LinkByName(ownName(cfg.ID))
+	if err != nil && !on { // the route has gone with it
+		return nil
+	} else if err != nil {
+		return err
+	}
+	route := &netlink.Route{
+		Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST, Dst: ipNet(prefix), LinkIndex: gateway.Attrs().Index, Src: cfg.Gateway().AsSlice(),
+	}
+	if on {
+		return netlink.RouteReplace(route)
+	}
+	if err := netlink.RouteDel(route); !errors.Is(err, unix.ESRCH) {
+		return err
+	}
+	return nil
 }

@@ -3,70 +3,79 @@
 package podnet
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/google/nftables"
 
 	"github.com/proa-run/proa/internal/network/nft"
 )
 
-// writeRules writes the cluster's table in one transaction. The rules depend on the ranges alone,
-// so they hold for every pod, and for every way of translating Services.
-func writeRules(cfg Config) error {
-	conn, err := nft.Dial()
-	if err != nil {
-		return err
-	}
-	defer conn.CloseLasting()
-	table := conn.AddTable(nft.Table(ownName(cfg.ID)))
-	conn.FlushTable(table)
-	hairpins, err := addHairpins(conn, table, cfg)
-	if err != nil {
-		return err
-	}
-	chain := func(name string, kind nftables.ChainType, hook *nftables.ChainHook, priority *nftables.ChainPriority, rules ...nft.Rule) {
-		nft.AddChain(conn, &nftables.Chain{Table: table, Name: name, Type: kind, Hooknum: hook, Priority: priority}, rules...)
-	}
-	pods := podLinks(cfg.ID)
-	fromOutside := nft.All(nft.NotFrom(pods), nft.NotFrom(nft.Loopback))
-	// Filters run after translation, so what is still meant for the Service range has no endpoint.
-	untranslated := nft.In(nft.Destination, cfg.Services)
-	resetTCP, refuseOthers := nft.All(untranslated, nft.TCP(), nft.Reset()), nft.All(untranslated, nft.Refuse())
+// afterIPVS is the priority of a chain that sees only the input that IPVS has not taken.
+const afterIPVS = 150
 
-	// This runs before translation, when the answers to masqueraded pods still bear the host's address.
-	if !cfg.Foreign {
-		chain("prerouting", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, nftables.ChainPriorityMangle,
-			nft.All(fromOutside, nft.In(nft.Destination, cfg.Pods), nft.Drop()),
-			nft.All(fromOutside, nft.In(nft.Destination, cfg.Services), nft.Drop()))
-	}
-	// An invalid packet would leave with a pod's address, or draw a reset that ends a sound connection.
-	chain("forward", nftables.ChainTypeFilter, nftables.ChainHookForward, nftables.ChainPriorityFilter,
-		nft.All(nft.From(pods), nft.Invalid(), nft.Drop()), resetTCP, refuseOthers)
-	chain("output", nftables.ChainTypeFilter, nftables.ChainHookOutput, nftables.ChainPriorityFilter,
-		resetTCP, refuseOthers)
-	chain("postrouting", nftables.ChainTypeNAT, nftables.ChainHookPostrouting, nftables.ChainPriorityNATSource,
-		nft.All(nft.Member(hairpins, nft.Source, nft.Destination), nft.TranslateSource(cfg.Gateway())),
-		nft.All(nft.In(nft.Source, cfg.NodeRange()), nft.NotIn(nft.Destination, cfg.Pods), nft.NotTo(nft.Loopback), nft.Masquerade()))
+// writeRules writes the cluster's table. The rules depend on the ranges alone, so they hold for
+// every pod, and for every way of translating Services. wasClosed says that the host forwarded
+// nothing before proa came.
+func writeRules(cfg Config, wasClosed bool) error {
+	return nft.Rewrite(ownName(cfg.ID), func(d *nft.Draft) {
+		own := podLinks(cfg.ID)
+		// This runs before translation, when the answers to masqueraded pods still bear the host's address.
+		arriving := []nft.Rule{nft.All(nft.From(own), nft.Forged(), nft.Drop())}
+		for _, r := range cfg.ranges() {
+			stranger := nft.All(nft.NotFrom(own), nft.NotFrom(nft.Loopback))
+			if cfg.Foreign {
+				stranger = nft.All(nft.NotIn(nft.Source, cfg.Pods), stranger)
+			}
+			if !cfg.Foreign || r.Prefix != cfg.Pods {
+				arriving = append(arriving, nft.All(stranger, nft.In(nft.Destination, r.Prefix), nft.Drop()))
+			}
+		}
+		d.Filter("prerouting", nftables.ChainHookPrerouting, *nftables.ChainPriorityMangle, arriving...)
 
-	if err := nft.Commit(conn); err != nil {
-		return fmt.Errorf("cannot write the nftables table %s (the kernel needs nftables with NAT, masquerade, conntrack and reject): %w",
-			table.Name, err)
-	}
-	return nil
+		// Filters run after translation, so what is still meant for the Service range has no endpoint.
+		untranslated := nft.In(nft.Destination, cfg.Services)
+		refusals := []nft.Rule{nft.All(untranslated, nft.TCP(), nft.Reset()), nft.All(untranslated, nft.Refuse())}
+		// An invalid packet would leave with a pod's address, or draw a reset that ends a sound connection.
+		passing := append([]nft.Rule{nft.All(nft.From(own), nft.Invalid(), nft.Drop())}, refusals...)
+		if wasClosed && !cfg.Foreign {
+			passing = append(passing, transit(cfg)...)
+		}
+		d.Filter("forward", nftables.ChainHookForward, 0, passing...)
+		d.Filter("output", nftables.ChainHookOutput, 0, refusals...)
+		d.Filter("input", nftables.ChainHookInput, afterIPVS, refusals...)
+		d.NAT("postrouting", nftables.ChainHookPostrouting, nftables.ChainPriorityNATSource, sourceTranslations(d, cfg)...)
+	})
 }
 
-// addHairpins queues the set that recognises a pod which a Service has sent back to itself. Such a
-// pod would answer itself directly, past the translation. nftables cannot compare two fields, so
-// the set lists each address twice.
-func addHairpins(conn *nftables.Conn, table *nftables.Table, cfg Config) (*nftables.Set, error) {
-	set := &nftables.Set{
-		Table: table, ID: 1, Name: "hairpins",
-		KeyType: nftables.MustConcatSetType(nftables.TypeIPAddr, nftables.TypeIPAddr),
+// transit keeps the forwarding that proa has switched on from serving other machines. It spares
+// local bridges, for a Docker or libvirt that starts later.
+func transit(cfg Config) []nft.Rule {
+	local := nft.FromBridge()
+	if uplink, ok := cfg.uplink(); ok {
+		local = nft.All(local, nft.NotFrom(nft.Links(uplink.Attrs().Name+"\x00")))
 	}
-	var pairs []nftables.SetElement
-	for _, addr := range cfg.podAddresses() {
-		pairs = append(pairs, nftables.SetElement{Key: slices.Repeat(addr.AsSlice(), 2)})
+	var rules []nft.Rule
+	for _, allowed := range []nft.Rule{nft.From(podLinks(cfg.ID)), nft.FromGroup(linkGroup), nft.Known(), nft.Redirected(), local} {
+		rules = append(rules, nft.All(allowed, nft.Accept()))
 	}
-	return set, conn.AddSet(set, pairs)
+	return append(rules, nft.Drop())
+}
+
+// sourceTranslations see to it that every answer comes back through this node.
+func sourceTranslations(d *nft.Draft, cfg Config) []nft.Rule {
+	asGateway, away := nft.TranslateSource(cfg.Gateway()), nft.All(nft.NotTo(nft.Loopback), nft.Masquerade())
+	rules := []nft.Rule{
+		nft.All(d.Hairpins(cfg.podAddresses()), asGateway),
+		nft.All(nft.To(nft.Links(overlayName(cfg.ID))), nft.NotIn(nft.Source, cfg.Pods), asGateway),
+		// Another node's pod has come to a port of this one.
+		nft.All(nft.To(nft.Links(overlayName(cfg.ID))), nft.Published(), nft.NotIn(nft.Source, cfg.NodeRange()), asGateway),
+		nft.All(nft.In(nft.Source, cfg.NodeRange()), nft.NotIn(nft.Destination, cfg.Pods), away),
+		nft.All(nft.Published(), nft.NotIn(nft.Destination, cfg.NodeRange()), nft.NotTo(nft.Links(overlayName(cfg.ID))), away),
+	}
+	if cfg.Guests.IsValid() {
+		rules = append(rules, nft.All(nft.In(nft.Source, cfg.Guests), nft.NotIn(nft.Destination, cfg.Guests), nft.NotIn(nft.Destination, cfg.Pods), away))
+	}
+	return rules
+}
+
+func rulesAreIntact(id string) bool {
+	return nft.Intact(ownName(id), "prerouting", "forward", "output", "input", "postrouting")
 }

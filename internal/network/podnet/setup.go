@@ -28,7 +28,8 @@ func Setup(cfg Config) error {
 		if err != nil {
 			return err
 		}
-		if err := writeRules(cfg); err != nil {
+		held, _ := recordOf(gateway)
+		if err := writeRules(cfg, held.Before != nil); err != nil {
 			return err
 		}
 		if err := addRoutes(cfg, gateway); err != nil {
@@ -53,11 +54,11 @@ func Remove(id string) error {
 			return nil // it is the first thing made and the last removed
 		}
 		for _, link := range links {
-			if link.Type() == "veth" && strings.HasPrefix(link.Attrs().Name, string(podLinks(id))) {
+			if (link.Type() == "veth" || link.Type() == "vxlan") && strings.HasPrefix(link.Attrs().Name, string(podLinks(id))) {
 				err = errors.Join(err, deleteLink(link))
 			}
 		}
-		err = errors.Join(err, release(gateway, others), closeFirewall(id), nft.DeleteTable(nft.Table(ownName(id))), nft.DeleteTable(portsTable(id)))
+		err = errors.Join(err, release(gateway, others), closeFirewall(id), nft.DeleteTable(nft.Table(ownName(id))), nft.DeleteTable(portsTable(id)), nft.DeleteTable(nft.Table(overlayTable(id))))
 		if err != nil {
 			return err
 		}
@@ -71,7 +72,8 @@ func addRoutes(cfg Config, gateway netlink.Link) error {
 	if err := netlink.AddrReplace(gateway, &netlink.Addr{IPNet: single(cfg.Gateway())}); err != nil {
 		return fmt.Errorf("give %s the address %s: %w", gateway.Attrs().Name, cfg.Gateway(), err)
 	}
-	if err := netlink.LinkSetUp(gateway); err != nil {
+	// Pods take their MTU from this link.
+	if err := errors.Join(netlink.LinkSetMTU(gateway, cfg.uplinkMTU()-overlayCost), netlink.LinkSetUp(gateway)); err != nil {
 		return fmt.Errorf("bring %s up: %w", gateway.Attrs().Name, err)
 	}
 	services := &netlink.Route{
@@ -80,6 +82,12 @@ func addRoutes(cfg Config, gateway netlink.Link) error {
 	routes := []*netlink.Route{services}
 	if !cfg.Foreign {
 		routes = append(routes, unreachable(cfg.Pods))
+	}
+	if cfg.Guests.IsValid() {
+		if err := netlink.AddrReplace(gateway, &netlink.Addr{IPNet: single(cfg.Guest(1))}); err != nil {
+			return fmt.Errorf("give %s the address %s: %w", gateway.Attrs().Name, cfg.Guest(1), err)
+		}
+		routes = append(routes, &netlink.Route{Dst: ipNet(cfg.Guests), LinkIndex: gateway.Attrs().Index, Scope: netlink.SCOPE_LINK, Src: cfg.Guest(1).AsSlice()})
 	}
 	for _, route := range routes {
 		if err := netlink.RouteReplace(route); err != nil {

@@ -3,42 +3,53 @@
 package podnet
 
 import (
-	"net"
+	"cmp"
 	"net/netip"
 
 	"github.com/vishvananda/netlink"
 )
 
-// wayOut returns the route that leads to the rest of the world, if the host has one.
-func wayOut() (route netlink.Route, ok bool) {
-	// This only asks the routing table. The address is reserved for documentation, so no host has a
-	// route of its own for it.
-	routes, err := netlink.RouteGet(net.IPv4(203, 0, 113, 1))
-	if err != nil || len(routes) == 0 {
-		return route, false
+// elsewhere is reserved for documentation, so no host has a route of its own for it.
+var elsewhere = netip.MustParseAddr("203.0.113.1")
+
+// AddressTowards returns the host's own address on its way to another, or with none given, on its
+// way out. It only asks the routing table.
+func AddressTowards(addr netip.Addr) (own netip.Addr) {
+	if routes, err := netlink.RouteGet(cmp.Or(addr, elsewhere).AsSlice()); err == nil && len(routes) > 0 {
+		own, _ = netip.AddrFromSlice(routes[0].Src.To4())
 	}
-	return routes[0], true
+	return own
 }
 
-// NodeIP returns the host's address on its way out, or the gateway if it has no way out.
-func (c Config) NodeIP() netip.Addr {
-	route, _ := wayOut()
-	if addr, ok := netip.AddrFromSlice(route.Src.To4()); ok {
-		return addr
+func linkWith(addr netip.Addr) (netlink.Link, bool) {
+	all, _ := dump("addresses", func() ([]netlink.Addr, error) { return netlink.AddrList(nil, netlink.FAMILY_V4) })
+	for _, held := range all {
+		if prefixOf(held.IPNet).Addr() == addr {
+			link, err := netlink.LinkByIndex(held.LinkIndex)
+			return link, err == nil
+		}
 	}
-	return c.Gateway()
+	return nil, false
 }
 
-// uplinkMTU returns the largest packet that the host's way out carries. Pods that send larger ones
-// stall wherever ICMP is filtered.
-func uplinkMTU() int {
-	route, ok := wayOut()
-	if !ok {
-		return defaultMTU
+// IsOwn reports whether the host has an address.
+func IsOwn(addr netip.Addr) bool {
+	_, ok := linkWith(addr)
+	return ok
+}
+
+// uplink returns the link that leads to other machines.
+func (c Config) uplink() (netlink.Link, bool) {
+	if link, ok := linkWith(c.Address); ok && link.Attrs().Name != ownName(c.ID) {
+		return link, true
 	}
-	link, err := netlink.LinkByIndex(route.LinkIndex)
-	if err != nil {
-		return defaultMTU
+	return linkWith(AddressTowards(netip.Addr{}))
+}
+
+// uplinkMTU returns the largest packet that link carries. Pods that send larger ones stall wherever ICMP is filtered.
+func (c Config) uplinkMTU() int {
+	if link, ok := c.uplink(); ok {
+		return min(link.Attrs().MTU, defaultMTU)
 	}
-	return min(link.Attrs().MTU, defaultMTU)
+	return defaultMTU
 }

@@ -13,14 +13,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// forgetStaleFlows makes UDP clients of a removed endpoint choose again. UDP has no end of
-// connection, so a client that keeps sending from one port would keep its dead endpoint for ever.
+// forgetStaleFlows makes the UDP clients of changed Frontends choose again, unless their endpoint is
+// still there. UDP has no end of connection, so a client that keeps sending from one port would keep
+// a dead endpoint, or the lack of one, for ever.
 func forgetStaleFlows(before, after Plan) error {
 	stale := staleFlows{}
-	for frontend, route := range before {
-		for _, endpoint := range route.Endpoints {
-			if frontend.Protocol == corev1.ProtocolUDP && !slices.Contains(after[frontend].Endpoints, endpoint) {
-				stale[translation{frontend.Address, endpoint}] = true
+	for _, plan := range []Plan{before, after} {
+		for frontend := range plan {
+			if frontend.Protocol == corev1.ProtocolUDP {
+				stale[frontend.Address] = after[frontend].Endpoints
 			}
 		}
 	}
@@ -33,16 +34,13 @@ func forgetStaleFlows(before, after Plan) error {
 	return nil
 }
 
-type translation struct{ frontend, endpoint netip.AddrPort }
-
-type staleFlows map[translation]bool
+// staleFlows holds the endpoints that each address still has.
+type staleFlows map[netip.AddrPort][]netip.AddrPort
 
 // MatchConntrackFlow implements [netlink.CustomConntrackFilter].
 func (s staleFlows) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
-	return flow.Forward.Protocol == unix.IPPROTO_UDP && s[translation{
-		frontend: addrPort(flow.Forward.DstIP, flow.Forward.DstPort),
-		endpoint: addrPort(flow.Reverse.SrcIP, flow.Reverse.SrcPort),
-	}]
+	endpoints, changed := s[addrPort(flow.Forward.DstIP, flow.Forward.DstPort)]
+	return changed && flow.Forward.Protocol == unix.IPPROTO_UDP && !slices.Contains(endpoints, addrPort(flow.Reverse.SrcIP, flow.Reverse.SrcPort))
 }
 
 func addrPort(ip net.IP, port uint16) netip.AddrPort {

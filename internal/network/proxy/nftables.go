@@ -6,23 +6,18 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"net/netip"
 	"slices"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
-	"golang.org/x/sys/unix"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-run/proa/internal/network/nft"
 )
 
-// elementsPerMessage keeps a list of elements within the 64 KiB of a netlink attribute.
-const elementsPerMessage = 500
-
-var protocolNumbers = map[corev1.Protocol]byte{
-	corev1.ProtocolTCP: unix.IPPROTO_TCP, corev1.ProtocolUDP: unix.IPPROTO_UDP, corev1.ProtocolSCTP: unix.IPPROTO_SCTP,
-}
+// rememberedClients bounds the clients that have an affinity. Further ones get the first endpoint.
+const rememberedClients = 1 << 16
 
 // NFTables is the Backend that keeps all Services in two maps:
 //
@@ -30,10 +25,11 @@ var protocolNumbers = map[corev1.Protocol]byte{
 //	endpoints: address . protocol . port . index → address . port
 //
 // The chain one-of-N draws an index below N, and serves every port that has N endpoints. So a
-// connection costs two lookups and a change a few elements, however many Services there are.
+// connection costs two lookups and a change a few elements, however many Services there are. A port
+// with affinity has a chain of its own instead, which notes each client with its endpoint in a set.
 type NFTables struct {
-	table               *nftables.Table
-	services, endpoints *nftables.Set
+	table                        *nftables.Table
+	services, endpoints, clients *nftables.Set
 
 	conn *nftables.Conn
 	// pickers holds each N whose chain the kernel has.
@@ -54,6 +50,9 @@ func NewNFTables(id string) *NFTables {
 		endpoints: &nftables.Set{
 			Table: table, ID: 2, Name: "endpoints", IsMap: true,
 			KeyType: nftables.MustConcatSetType(addr, protocol, port, index), DataType: nftables.MustConcatSetType(addr, port),
+		},
+		clients: &nftables.Set{
+			Table: table, ID: 3, Name: "clients", KeyType: nftables.MustConcatSetType(addr, index), Dynamic: true, HasTimeout: true, Size: rememberedClients,
 		},
 	}
 }
@@ -78,6 +77,18 @@ func (b *NFTables) Replace(all Plan) error {
 		}
 		b.conn.FlushSet(set)
 	}
+	if err := b.conn.AddSet(b.clients, nil); err != nil {
+		return err
+	}
+	chains, err := b.conn.ListChainsOfTableFamily(b.table.Family)
+	if err != nil {
+		return err
+	}
+	for _, chain := range chains {
+		if chain.Table.Name == b.table.Name && chain.Hooknum == nil {
+			b.conn.DelChain(chain)
+		}
+	}
 	hooks := map[string]*nftables.ChainHook{"prerouting": nftables.ChainHookPrerouting, "output": nftables.ChainHookOutput}
 	for name, hook := range hooks {
 		chain := &nftables.Chain{
@@ -92,30 +103,43 @@ func (b *NFTables) Replace(all Plan) error {
 
 // Update implements [Backend].
 func (b *NFTables) Update(before, after Plan) error {
-	for _, route := range after {
-		if n := len(route.Endpoints); !b.pickers[n] {
-			nft.AddChain(b.conn, &nftables.Chain{Table: b.table, Name: pickerName(n)}, b.pick(n))
+	for frontend, route := range after {
+		if n := len(route.Endpoints); route.Affinity > 0 {
+			chain := b.conn.AddChain(b.chainOf(frontend, route))
+			b.conn.FlushChain(chain)
+			nft.AddChain(b.conn, chain, b.stick(route)...)
+		} else if !b.pickers[n] {
+			nft.AddChain(b.conn, b.chainOf(frontend, route), b.pick(n))
 			b.pickers[n] = true
 		}
 	}
-	oldServices, oldEndpoints := elementsOnlyIn(before, after)
-	newServices, newEndpoints := elementsOnlyIn(after, before)
+	oldServices, oldEndpoints := b.elementsOnlyIn(before, after)
+	newServices, newEndpoints := b.elementsOnlyIn(after, before)
 	err := errors.Join(
 		inMessages(b.conn.SetDeleteElements, b.services, oldServices),
 		inMessages(b.conn.SetDeleteElements, b.endpoints, oldEndpoints),
 		inMessages(b.conn.SetAddElements, b.endpoints, newEndpoints),
 		inMessages(b.conn.SetAddElements, b.services, newServices),
 	)
+	for frontend, route := range before {
+		if route.Affinity > 0 && after[frontend].Affinity == 0 {
+			b.conn.FlushChain(b.chainOf(frontend, route))
+			b.conn.DelChain(b.chainOf(frontend, route))
+		}
+	}
 	if err == nil {
 		err = nft.Commit(b.conn)
 	}
 	if err != nil {
 		return fmt.Errorf("write the nftables table %s (the kernel needs nftables with NAT and numgen): %w", b.table.Name, err)
 	}
-	return forgetStaleFlows(before, after)
+	return nil
 }
 
-// Close lets go of the kernel, and leaves the rules in force.
+// Intact implements [Backend].
+func (b *NFTables) Intact() bool { return nft.Intact(b.table.Name, "prerouting", "output") }
+
+// Close implements [Backend].
 func (b *NFTables) Close() error {
 	if b.conn == nil {
 		return nil
@@ -123,23 +147,42 @@ func (b *NFTables) Close() error {
 	return b.conn.CloseLasting()
 }
 
-// Remove takes the rules out of the kernel.
+// Remove implements [Backend].
 func (b *NFTables) Remove() error { return nft.DeleteTable(b.table) }
 
 func (b *NFTables) pick(n int) nft.Rule {
 	return nft.TranslateDestination(b.endpoints, nft.Destination, nft.Protocol, nft.Port, nft.Random(n))
 }
 
-func pickerName(n int) string { return fmt.Sprintf("one-of-%d", n) }
+// stick leads a client that is remembered to its endpoint, and any other to one by chance.
+func (b *NFTables) stick(route Route) []nft.Rule {
+	var known, fresh []nft.Rule
+	for i, endpoint := range route.Endpoints {
+		pair := []nft.Field{nft.Source, nft.Constant(crc32.ChecksumIEEE(fmt.Append(nil, route.Service, endpoint)))}
+		send := nft.All(nft.Remember(b.clients, route.Affinity, pair...), nft.SendTo(endpoint))
+		known, fresh = append(known, nft.All(nft.Member(b.clients, pair...), send)), append(fresh, nft.All(nft.Chance(len(route.Endpoints)-i), send))
+	}
+	return append(known, fresh...)
+}
+
+func (b *NFTables) chainOf(frontend Frontend, route Route) *nftables.Chain {
+	if route.Affinity > 0 {
+		return &nftables.Chain{Table: b.table, Name: fmt.Sprintf("sticky-%x", frontend.key())}
+	}
+	return &nftables.Chain{Table: b.table, Name: fmt.Sprintf("one-of-%d", len(route.Endpoints))}
+}
+
+// key is a Frontend as the key of a set. Each field is padded to four bytes.
+func (f Frontend) key() []byte {
+	return slices.Concat(f.Address.Addr().AsSlice(), []byte{nft.Protocols[f.Protocol], 0, 0, 0}, portField(f.Address))
+}
 
 // elementsOnlyIn returns the elements of the two maps that plan needs and other does not.
-func elementsOnlyIn(plan, other Plan) (services, endpoints []nftables.SetElement) {
+func (b *NFTables) elementsOnlyIn(plan, other Plan) (services, endpoints []nftables.SetElement) {
 	for frontend, route := range plan {
-		// Each field of a key or a value is padded to four bytes.
-		key := slices.Concat(frontend.Address.Addr().AsSlice(), []byte{protocolNumbers[frontend.Protocol], 0, 0, 0}, portField(frontend.Address))
-		others := other[frontend].Endpoints
-		if len(others) != len(route.Endpoints) {
-			jump := &expr.Verdict{Kind: expr.VerdictJump, Chain: pickerName(len(route.Endpoints))}
+		key, others := frontend.key(), other[frontend].Endpoints
+		if chain := b.chainOf(frontend, route).Name; chain != b.chainOf(frontend, other[frontend]).Name {
+			jump := &expr.Verdict{Kind: expr.VerdictJump, Chain: chain}
 			services = append(services, nftables.SetElement{Key: key, VerdictData: jump})
 		}
 		for i, endpoint := range route.Endpoints {
@@ -159,7 +202,7 @@ func portField(a netip.AddrPort) []byte {
 }
 
 func inMessages(queue func(*nftables.Set, []nftables.SetElement) error, set *nftables.Set, elements []nftables.SetElement) error {
-	for some := range slices.Chunk(elements, elementsPerMessage) {
+	for some := range slices.Chunk(elements, nft.ElementsPerMessage) {
 		if err := queue(set, some); err != nil {
 			return err
 		}

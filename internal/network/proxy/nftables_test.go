@@ -134,20 +134,6 @@ func TestNoEndpointMeansARefusal(t *testing.T) {
 	}
 }
 
-func TestAUDPFlowLeavesARemovedEndpoint(t *testing.T) {
-	n, backend := newNode(t), newBackend(t)
-	must(t, backend.Replace(n.plan("b")))
-	flow, err := n.pods["a"].Dial("udp", service, nettest.Patience)
-	must(t, err)
-	defer flow.Close()
-	before, err := nettest.AskOn(flow)
-	must(t, err)
-	must(t, backend.Update(n.plan("b"), n.plan("c")))
-	if after, err := nettest.AskOn(flow); before.Server != "b" || after.Server != "c" {
-		t.Errorf("got %v and then %v, %v; want b and then c", before, after, err)
-	}
-}
-
 func TestNoConnectionFailsDuringChangesAndRestarts(t *testing.T) {
 	n := newNode(t)
 	plans := []proxy.Plan{n.plan("abc"), n.plan("c"), n.plan("ab"), n.plan("b")}

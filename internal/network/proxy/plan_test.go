@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-run/proa/internal/network/catalog"
 )
 
 func TestPlan(t *testing.T) {
@@ -63,8 +65,10 @@ func TestPlan(t *testing.T) {
 				tc.change(service)
 			}
 			got := map[string]string{}
-			for f, route := range plan(service, tc.slices) {
-				got[fmt.Sprint(f.Protocol, " ", f.Address)] = fmt.Sprint(route.Endpoints)
+			for _, e := range (Node{}).plan(catalog.Entry{Service: service, Slices: tc.slices}) {
+				if len(e.Endpoints) > 0 {
+					got[fmt.Sprint(e.Protocol, " ", e.Address)] = fmt.Sprint(e.Endpoints)
+				}
 			}
 			if !maps.Equal(got, tc.want) {
 				t.Errorf("got %v, want %v", got, tc.want)

@@ -1,120 +1,156 @@
+//go:build linux
+
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/network/catalog"
+	"github.com/proa-run/proa/internal/network/nft"
+	"github.com/proa-run/proa/internal/network/ports"
 )
 
-// Backend is one way of making the kernel follow a Plan. Each call takes effect at once or not at
-// all. What it wrote outlives the process, so that Services answer while proa restarts.
-type Backend interface {
-	// Replace makes all the whole truth, whatever the kernel held.
-	Replace(all Plan) error
-	// Update changes only the Frontends that it is given. It follows a call that succeeded.
-	Update(before, after Plan) error
-}
-
-// Part returns the proxy. It is ready once backend holds every Service.
-func Part(backend Backend) loop.Part {
-	return loop.Part{Name: "proxy", Start: func(ctx context.Context, env *loop.Env) error {
-		p := &proxy{
-			backend:  backend,
-			services: client.For[*corev1.Service](env.Client),
-			slices:   client.For[*discoveryv1.EndpointSlice](env.Client),
-			changed:  sets.New[client.Key](),
-			applied:  Plan{},
-			owned:    map[client.Key][]Frontend{},
-		}
-		return p.start(ctx, env)
-	}}
+// Config describes the proxy of one node.
+type Config struct {
+	Node
+	// ID names the node's tables.
+	ID      string
+	Backend Backend
+	Ports   *ports.Book
 }
 
 type proxy struct {
-	backend  Backend
-	services client.Typed[*corev1.Service]
-	slices   client.Typed[*discoveryv1.EndpointSlice]
+	Config
+	env     *loop.Env
+	catalog catalog.Catalog
 
 	mu      sync.Mutex
 	changed sets.Set[client.Key]
 
 	// Only sync touches the rest, and never twice at a time.
 	applied Plan
-	owned   map[client.Key][]Frontend
+	owned   map[client.Key][]entrance
+	gate    gate
+	doors   doors
 	// inStep says that the kernel holds applied.
 	inStep bool
 }
 
-func (p *proxy) start(ctx context.Context, env *loop.Env) error {
-	// The loop has one key, so that the changes which gather during a transaction share the next.
-	work := loop.New(ctx, env, func(context.Context, struct{}) error { return p.sync() })
-	touch := func(service client.Key) {
-		p.mu.Lock()
-		p.changed.Insert(service)
-		p.mu.Unlock()
-		work.Add(struct{}{})
-	}
-	err := p.services.WatchEach(ctx, client.Query{}, func(s *corev1.Service) { touch(client.KeyOf(s)) })
-	if err != nil {
-		return err
-	}
-	err = p.slices.WatchEach(ctx, client.Query{}, func(s *discoveryv1.EndpointSlice) {
-		touch(client.Key{Namespace: s.Namespace, Name: s.Labels[discoveryv1.LabelServiceName]})
-	})
-	if err != nil {
-		return err
-	}
-	if err := p.sync(); err != nil {
-		return err
-	}
-	work.Start(ctx, 1)
-	return nil
-}
+// task is a key of the proxy's loop. The changes that gather during a transaction share the next.
+type task int
 
-// sync costs what has changed, not what there is, unless the kernel's state is in doubt.
-func (p *proxy) sync() error {
-	before, after := p.replan()
-	var err error
-	if p.inStep {
-		err = p.backend.Update(before, after)
-	} else {
-		err = p.backend.Replace(p.applied)
+const (
+	follow task = iota
+	check
+)
+
+// Start is a [loop.Start]. The proxy is ready once the kernel holds every Service.
+func (c Config) Start(ctx context.Context, env *loop.Env) error {
+	p := &proxy{Config: c, env: env, changed: sets.New[client.Key](), applied: Plan{}, owned: map[client.Key][]entrance{}}
+	p.gate, p.doors = gate{id: c.ID, open: map[Frontend]entrance{}}, doors{Config: c, held: map[Frontend]door{}, blocked: map[client.Key]string{}}
+	report := newReport(ctx, env, c.Name)
+	var work *loop.Loop[task]
+	work = loop.New(ctx, env, func(_ context.Context, t task) error {
+		if t == check {
+			work.AddAt(check, env.Clock.Now().Add(nft.CheckInterval))
+			p.check()
+		}
+		return p.sync(report)
+	})
+	err := p.catalog.Watch(ctx, env.Client, func(key client.Key, _, _ catalog.Entry) {
+		p.touch(key)
+		work.Add(follow)
+	})
+	if err = cmp.Or(err, report.start(ctx)); err == nil {
+		err = p.sync(report)
 	}
-	p.inStep = err == nil
+	env.Go(func() { <-ctx.Done(); p.doors.closeAll() })
+	work.AddAt(check, env.Clock.Now().Add(nft.CheckInterval))
+	work.Start(ctx, 1)
+	report.writes.Start(ctx, 1)
 	return err
 }
 
-// replan brings applied up to date, and returns the routes that differ, as they were and as they are.
-func (p *proxy) replan() (before, after Plan) {
+func (p *proxy) touch(keys ...client.Key) {
 	p.mu.Lock()
-	changed := p.changed
-	p.changed = sets.New[client.Key]()
+	defer p.mu.Unlock()
+	p.changed.Insert(keys...)
+}
+
+// check notices rules that were flushed, and tries again for the ports that were taken.
+func (p *proxy) check() {
+	if p.inStep && !p.Backend.Intact() {
+		p.env.Log.Warn("the Services' rules were flushed; writing them again")
+		p.inStep = false
+	}
+	p.gate.check()
+	p.touch(slices.Collect(maps.Keys(p.doors.blocked))...)
+}
+
+// sync costs what has changed, not what there is, unless the kernel's state is in doubt.
+func (p *proxy) sync(report *report) (err error) {
+	before, after := p.replan(report)
+	// The gate goes first, so that no port is open to more clients than it should be.
+	if err = p.gate.write(); err == nil && !p.inStep {
+		err = p.Backend.Replace(p.applied)
+		before, after = nil, p.applied
+	} else if err == nil && len(before)+len(after) > 0 {
+		err = p.Backend.Update(before, after)
+	}
+	if p.inStep = err == nil; err != nil {
+		return err
+	}
+	report.publish()
+	return forgetStaleFlows(before, after)
+}
+
+// replan brings applied up to date, and returns the routes that differ, as they were and as they are.
+func (p *proxy) replan(report *report) (before, after Plan) {
+	p.mu.Lock()
+	changed := p.changed.UnsortedList()
+	clear(p.changed)
 	p.mu.Unlock()
 
+	entries, planned := map[client.Key]catalog.Entry{}, map[client.Key][]entrance{}
 	before, after = Plan{}, Plan{}
-	for key := range changed {
-		for _, frontend := range p.owned[key] {
+	for _, key := range changed {
+		entries[key] = p.catalog.Get(key)
+		planned[key] = p.plan(entries[key])
+		for _, e := range p.owned[key] {
 			// A newer Service may have taken the address over already.
-			if route := p.applied[frontend]; route.Service == key {
-				before[frontend] = route
+			if route := p.applied[e.Frontend]; route.Service == key {
+				before[e.Frontend] = route
 			}
 		}
-		delete(p.owned, key)
-		for frontend, route := range p.planService(key) {
-			if old, ok := p.applied[frontend]; ok {
-				before[frontend] = old
+		p.doors.closeOthers(p.owned[key], planned[key])
+	}
+	// Of two that want one port, the older gets it.
+	slices.SortFunc(changed, func(a, b client.Key) int {
+		return cmp.Or(born(entries[a]).Compare(born(entries[b])), cmp.Compare(a.String(), b.String()))
+	})
+	for _, key := range changed {
+		granted, complaint := p.doors.open(key, planned[key])
+		report.note(key, entries[key].Service, planned[key], granted, complaint)
+		p.gate.change(p.owned[key], granted)
+		if p.owned[key] = granted; len(granted) == 0 {
+			delete(p.owned, key)
+		}
+		for _, e := range granted {
+			if old, ok := p.applied[e.Frontend]; ok {
+				before[e.Frontend] = old
 			}
-			after[frontend] = route
-			p.owned[key] = append(p.owned[key], frontend)
+			if len(e.Endpoints) > 0 {
+				after[e.Frontend] = e.Route
+			}
 		}
 	}
 	for frontend := range before {
@@ -122,7 +158,7 @@ func (p *proxy) replan() (before, after Plan) {
 	}
 	maps.Copy(p.applied, after)
 	for frontend, route := range after {
-		if old := before[frontend]; old.Service == route.Service && slices.Equal(old.Endpoints, route.Endpoints) {
+		if before[frontend].equal(route) {
 			delete(before, frontend)
 			delete(after, frontend)
 		}
@@ -130,13 +166,9 @@ func (p *proxy) replan() (before, after Plan) {
 	return before, after
 }
 
-func (p *proxy) planService(key client.Key) Plan {
-	service, ok := p.services.Get(key)
-	if !ok {
-		return nil
+func born(e catalog.Entry) time.Time {
+	if e.Service == nil {
+		return time.Time{}
 	}
-	return plan(service, p.slices.List(client.Query{
-		Namespace: key.Namespace,
-		Labels:    labels.SelectorFromValidatedSet(labels.Set{discoveryv1.LabelServiceName: key.Name}),
-	}))
+	return e.Service.CreationTimestamp.Time
 }

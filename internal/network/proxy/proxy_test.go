@@ -14,6 +14,7 @@ import (
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/cluster"
 	"github.com/proa-run/proa/internal/cluster/clustertest"
+	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/network/nettest"
 	"github.com/proa-run/proa/internal/network/proxy"
 )
@@ -76,8 +77,10 @@ func TestTheKernelFollowsTheAPI(t *testing.T) {
 	c := clustertest.Start(t, cluster.Config{Disable: []string{"controllers"}})
 	a := api{t, n, client.For[*corev1.Service](c.Client("test")), client.For[*discoveryv1.EndpointSlice](c.Client("test"))}
 
+	part := loop.Part{Name: "proxy", Start: proxy.Config{ID: ranges.ID, Backend: backend}.Start}
+
 	a.create("first", "ab")
-	stop, err := c.Run(proxy.Part(backend))
+	stop, err := c.Run(part)
 	must(t, err)
 	if got := names(answers(t, nettest.Host, "tcp")); got != "ab" {
 		t.Errorf("once the proxy was ready %q answered, want a and b", got)
@@ -103,7 +106,7 @@ func TestTheKernelFollowsTheAPI(t *testing.T) {
 	stop()
 	a.delete("second")
 	a.await("ac")
-	_, err = c.Run(proxy.Part(backend))
+	_, err = c.Run(part)
 	must(t, err)
 	a.await("")
 }

@@ -100,10 +100,9 @@ dnsConfig: {nameservers: [10.0.0.1, 10.0.0.2], options: [{name: ndots, value: "2
 
 func TestUnsupportedNamesTheCause(t *testing.T) {
 	for spec, want := range map[string]string{
-		`hostUsers: false`:         "hostUsers",
-		`runtimeClassName: gvisor`: "gvisor",
-		`securityContext: {sysctls: [{name: kernel.msgmax, value: "1"}]}`:           "kernel.msgmax",
-		`securityContext: {sysctls: [{name: net/ipv4/tcp_syncookies, value: "1"}]}`: "<nil>",
+		`hostUsers: false`:              "hostUsers",
+		`resourceClaims: [{name: gpu}]`: "resourceClaims",
+		`hostUsers: true`:               "<nil>",
 	} {
 		if got := fmt.Sprint(Unsupported(podWith(t, spec))); !strings.Contains(got, want) {
 			t.Errorf("%s: %s", spec, got)

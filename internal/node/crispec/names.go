@@ -2,11 +2,14 @@ package crispec
 
 import (
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/proa-run/proa/internal/network/names"
 )
 
 // Hosts returns the text of the pod's /etc/hosts. A pod on the host's network starts from hostFile.
@@ -25,15 +28,26 @@ func Hosts(pod *corev1.Pod, podIP, hostFile string) string {
 	return text.String()
 }
 
-// dnsConfig returns nil for a pod that uses the host's resolvers as they are.
-func dnsConfig(pod *corev1.Pod, resolvConf string) *cri.DNSConfig {
-	own := pod.Spec.DNSConfig
-	if own == nil {
-		return nil
+// inheritedDNS returns what a pod's policy gives it.
+func (n Node) inheritedDNS(pod *corev1.Pod) *cri.DNSConfig {
+	host := parseResolvConf(n.ResolvConf)
+	switch policy := pod.Spec.DNSPolicy; {
+	case policy == corev1.DNSNone:
+		return &cri.DNSConfig{}
+	case n.NameServer == "":
+	case policy == corev1.DNSClusterFirstWithHostNet, policy == corev1.DNSClusterFirst && !pod.Spec.HostNetwork:
+		searches := []string{pod.Namespace + ".svc." + names.Domain, "svc." + names.Domain, names.Domain}
+		return &cri.DNSConfig{Servers: []string{n.NameServer}, Searches: appendNew(searches, host.Searches), Options: []string{"ndots:5"}}
+	case !pod.Spec.HostNetwork && slices.ContainsFunc(host.Servers, func(server string) bool { return net.ParseIP(server).IsLoopback() }):
+		host.Servers = []string{n.NameServer} // a pod has a loopback of its own, and the cluster's server asks the host's
 	}
-	config := &cri.DNSConfig{}
-	if pod.Spec.DNSPolicy != corev1.DNSNone {
-		config = parseResolvConf(resolvConf)
+	return host
+}
+
+func (n Node) dnsConfig(pod *corev1.Pod) *cri.DNSConfig {
+	config, own := n.inheritedDNS(pod), pod.Spec.DNSConfig
+	if own == nil {
+		return config
 	}
 	config.Servers = appendNew(config.Servers, own.Nameservers)
 	config.Searches = appendNew(config.Searches, own.Searches)

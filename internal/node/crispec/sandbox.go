@@ -41,6 +41,8 @@ type Node struct {
 	Memory int64
 	// ResolvConf is the text of the host's resolv.conf.
 	ResolvConf string
+	// NameServer is the address of the cluster's DNS, or "".
+	NameServer string
 }
 
 // Unsupported says what the pod needs that the agent cannot give, or returns nil. What only a
@@ -81,7 +83,7 @@ func (n Node) Sandbox(pod *corev1.Pod, attempt uint32, logDir string) *cri.PodSa
 	config := &cri.PodSandboxConfig{
 		Metadata:     &cri.PodSandboxMetadata{Name: pod.Name, Namespace: pod.Namespace, Uid: string(pod.UID), Attempt: attempt},
 		LogDirectory: logDir,
-		DnsConfig:    dnsConfig(pod, n.ResolvConf),
+		DnsConfig:    n.dnsConfig(pod),
 		PortMappings: portMappings(pod),
 		Labels:       labels,
 		Annotations:  pod.Annotations,

@@ -5,22 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/proa-run/proa/internal/client"
-	"github.com/proa-run/proa/internal/datadir"
 	"github.com/proa-run/proa/internal/loop"
-	"github.com/proa-run/proa/internal/node/volume"
 )
 
 const (
@@ -29,14 +24,14 @@ const (
 	// ClassName is the class that a new cluster gets. Manifests for kind and minikube name it so.
 	ClassName = "standard"
 
-	defaultAnnotation = "storageclass.kubernetes.io/is-default-class"
+	// nodeAnnotation names the node that holds a volume.
+	nodeAnnotation = "proa.run/node"
 )
 
-// Config says where volumes are made.
+// Config describes the provisioner, which runs in the server.
 type Config struct {
-	Node string
-	// Dir is absolute, and holds a directory for each volume.
-	Dir string
+	// DiskOf returns the disk of a node, if that can be reached.
+	DiskOf func(node string) (Disk, bool)
 }
 
 type provisioner struct {
@@ -61,25 +56,7 @@ func (c Config) Start(ctx context.Context, env *loop.Env) error {
 	}
 	claims.Start(ctx, 2)
 	volumes.Start(ctx, 1)
-	return p.addClass(ctx)
-}
-
-// addClass acts only until the directory exists, so that a class that someone deletes stays away.
-func (p provisioner) addClass(ctx context.Context) error {
-	if _, err := os.Stat(p.Dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	class := &storagev1.StorageClass{
-		ObjectMeta: metav1.ObjectMeta{Name: ClassName}, Provisioner: Provisioner, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
-	}
-	if !slices.ContainsFunc(p.classes.List(client.Query{}), func(c *storagev1.StorageClass) bool { return c.Annotations[defaultAnnotation] == "true" }) {
-		class.Annotations = map[string]string{defaultAnnotation: "true"}
-	}
-	if _, err := p.classes.Create(ctx, class); err != nil && !apierrors.IsAlreadyExists(err) {
-		p.env.Log.Warn("the default StorageClass was not made; the next start tries again", "error", err)
-		return nil
-	}
-	return os.MkdirAll(p.Dir, 0o700)
+	return nil
 }
 
 func (p provisioner) provision(ctx context.Context, key client.Key) error {
@@ -89,20 +66,23 @@ func (p provisioner) provision(ctx context.Context, key client.Key) error {
 	}
 	name, chosen := "pvc-"+string(claim.UID), claim.Annotations[storagehelpers.AnnSelectedNode]
 	class, known := p.classes.Get(client.Key{Name: storagehelpers.GetPersistentVolumeClaimClass(claim)})
-	if _, made := p.volumes.Get(client.Key{Name: name}); made || !known || chosen != "" && chosen != p.Node {
+	if _, made := p.volumes.Get(client.Key{Name: name}); made || !known {
 		return nil
 	}
 	if problem := unfit(claim, chosen); problem != "" {
 		p.env.Record(ctx, claim, loop.Event{Warning: true, Reason: "ProvisioningFailed", Message: "A local directory " + problem})
 		return nil
 	}
-	// Only root can pass through Dir, so the mode matters to pods alone.
-	dir := filepath.Join(p.Dir, name)
-	if err := errors.Join(os.MkdirAll(p.Dir, 0o700), os.MkdirAll(dir, 0o777), os.Chmod(dir, 0o777), datadir.SyncDir(p.Dir)); err != nil {
+	disk, reached := p.DiskOf(chosen)
+	if !reached {
+		return fmt.Errorf("the node %s has no agent that could make a directory", chosen)
+	}
+	dir, err := disk.Make(ctx, name)
+	if err != nil {
 		return err
 	}
-	_, err := p.volumes.Create(ctx, &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{storagehelpers.AnnDynamicallyProvisioned: Provisioner}, Finalizers: []string{Provisioner}},
+	_, err = p.volumes.Create(ctx, &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{storagehelpers.AnnDynamicallyProvisioned: Provisioner, nodeAnnotation: chosen}, Finalizers: []string{Provisioner}},
 		Spec: corev1.PersistentVolumeSpec{
 			PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: dir}},
 			Capacity:               corev1.ResourceList{corev1.ResourceStorage: claim.Spec.Resources.Requests.Storage().DeepCopy()},
@@ -110,12 +90,12 @@ func (p provisioner) provision(ctx context.Context, key client.Key) error {
 			PersistentVolumeReclaimPolicy: ptr.Deref(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete),
 			ClaimRef:                      &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
 			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{p.Node}}},
+				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{chosen}}},
 			}}}},
 		},
 	})
 	if err == nil {
-		p.env.Record(ctx, claim, loop.Event{Reason: "ProvisioningSucceeded", Message: fmt.Sprintf("Made the volume %s on the node %s", name, p.Node)})
+		p.env.Record(ctx, claim, loop.Event{Reason: "ProvisioningSucceeded", Message: fmt.Sprintf("Made the volume %s on the node %s", name, chosen)})
 	}
 	return err
 }
@@ -137,8 +117,7 @@ func unfit(claim *corev1.PersistentVolumeClaim, node string) string {
 // reclaim erases a volume that its claim has let go, if its policy says so. It erases only what it made.
 func (p provisioner) reclaim(ctx context.Context, key client.Key) error {
 	v, exists := p.volumes.Get(key)
-	dir := filepath.Join(p.Dir, key.Name)
-	if !exists || !slices.Contains(v.Finalizers, Provisioner) || v.Spec.Local == nil || v.Spec.Local.Path != dir {
+	if !exists || !slices.Contains(v.Finalizers, Provisioner) || v.Spec.Local == nil || filepath.Base(v.Spec.Local.Path) != v.Name {
 		return nil
 	}
 	erase := v.Status.Phase == corev1.VolumeReleased && v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
@@ -148,7 +127,7 @@ func (p provisioner) reclaim(ctx context.Context, key client.Key) error {
 	case v.DeletionTimestamp == nil || v.Status.Phase == corev1.VolumeBound:
 		return nil
 	case erase:
-		if err := volume.Remove(dir); err != nil {
+		if err := p.erase(ctx, v); err != nil {
 			return err
 		}
 	}
@@ -156,4 +135,16 @@ func (p provisioner) reclaim(ctx context.Context, key client.Key) error {
 		v.Finalizers = slices.DeleteFunc(v.Finalizers, func(name string) bool { return name == Provisioner })
 	})
 	return err
+}
+
+// erase waits for a node that is away, but not for one that has been deleted.
+func (p provisioner) erase(ctx context.Context, v *corev1.PersistentVolume) error {
+	node := v.Annotations[nodeAnnotation]
+	if disk, reached := p.DiskOf(node); reached {
+		return disk.Erase(ctx, v.Name)
+	}
+	if _, exists := client.For[*corev1.Node](p.env.Client).Get(client.Key{Name: node}); exists {
+		return fmt.Errorf("the node %s, which holds the volume %s, is away", node, v.Name)
+	}
+	return nil
 }

@@ -28,6 +28,11 @@ const (
 	stateDir      = "state"
 )
 
+// ImageSource lends containers their images, as [image.Store.Use] does.
+type ImageSource interface {
+	Use(ref string) (image.Use, error)
+}
+
 // Network connects sandboxes. Package runtime states the contract.
 type Network interface {
 	Attach(sandboxID, netnsPath string) (netip.Addr, error)
@@ -43,7 +48,7 @@ type Runtime struct {
 	dir     string
 	handle  *os.File // dir, open for as long as the process runs
 	pods    cgroup.Group
-	images  *image.Store
+	images  ImageSource
 	network Network
 	// streams starts the server for exec, attach and port-forward when it is first needed.
 	streams func() (streaming.Server, error)
@@ -63,7 +68,7 @@ type name struct {
 
 // New returns a Runtime that keeps its state in dir and its containers under the cgroup pods. Sandboxes and
 // containers that were running there before are ended, and reported so.
-func New(dir string, pods cgroup.Group, images *image.Store, network Network) (*Runtime, error) {
+func New(dir string, pods cgroup.Group, images ImageSource, network Network) (*Runtime, error) {
 	handle, err := os.Open(dir)
 	if err != nil {
 		return nil, err

@@ -115,14 +115,11 @@ func (r *Runtime) setUp(s *sandbox) error {
 		return err
 	}
 	if !onNode(s.namespaces().GetNetwork()) {
-		addr, err := r.network.Attach(s.id, s.file(netNamespace))
+		addr, err := r.connect(s)
 		if err != nil {
-			return fmt.Errorf("connect the pod to the network: %w", err)
-		}
-		s.update(func(status *api.PodSandboxStatus) { status.Network.Ip = addr.String() })
-		if err := r.publish(s, addr); err != nil {
 			return err
 		}
+		s.update(func(status *api.PodSandboxStatus) { status.Network.Ip = addr.String() })
 	}
 	if options := s.namespaces(); options != nil && options.Pid == api.NamespaceMode_POD {
 		if err := r.startPause(s); err != nil {
@@ -133,6 +130,26 @@ func (r *Runtime) setUp(s *sandbox) error {
 		return err
 	}
 	return writeRecord(s.dir, "", s.status.Load())
+}
+
+// PodNetwork is a Network that wants all of a pod's configuration, and sees to its host ports itself.
+type PodNetwork interface {
+	AttachPod(sandboxID, netnsPath string, config *api.PodSandboxConfig) (netip.Addr, error)
+}
+
+func (r *Runtime) connect(s *sandbox) (addr netip.Addr, err error) {
+	whole, isWhole := r.network.(PodNetwork)
+	if isWhole {
+		addr, err = whole.AttachPod(s.id, s.file(netNamespace), s.config)
+	} else {
+		addr, err = r.network.Attach(s.id, s.file(netNamespace))
+	}
+	if err != nil {
+		return addr, fmt.Errorf("connect the pod to the network: %w", err)
+	} else if isWhole {
+		return addr, nil
+	}
+	return addr, r.publish(s, addr)
 }
 
 // Publisher is a Network that can lead ports of the host to a sandbox, until that is detached.

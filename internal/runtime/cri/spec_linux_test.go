@@ -18,7 +18,7 @@ func TestPrivilegedSpecWithTheNodesProcesses(t *testing.T) {
 	}}}}
 	spec, err := (&container{dir: t.TempDir(), sandbox: s}).buildSpec(&api.ContainerConfig{
 		Linux: &api.LinuxContainerConfig{SecurityContext: &api.LinuxContainerSecurityContext{Privileged: true}},
-	}, v1.Config{Cmd: []string{"true"}})
+	}, v1.Config{Cmd: []string{"true"}}, "")
 	if err != nil {
 		t.Fatal(err)
 	}

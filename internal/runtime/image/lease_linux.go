@@ -22,7 +22,7 @@ type lease struct {
 type Use struct {
 	Image
 	Layers  []string // directories for overlayfs, topmost first
-	Release func()   // may be called more than once
+	Release func()   `json:"-"` // may be called more than once
 }
 
 // Use claims the image that Get would find.

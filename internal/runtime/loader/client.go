@@ -3,6 +3,7 @@ package loader
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -50,6 +51,20 @@ func LoadStream(ctx context.Context, conn grpc.ClientConnInterface, r io.Reader,
 // Untag removes a name, and the image with its last tag; or, given an ID, the image.
 func Untag(ctx context.Context, conn grpc.ClientConnInterface, ref string) error {
 	return plain(conn.Invoke(ctx, "/"+service+"/Untag", wrapperspb.String(ref), &emptypb.Empty{}))
+}
+
+// Borrow is the caller's side of [Server.Lend].
+func Borrow(conn grpc.ClientConnInterface, ref string) (description []byte, release func(), err error) {
+	ctx, release := context.WithCancel(context.Background())
+	var answer wrapperspb.BytesValue
+	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, "/"+service+"/Lend")
+	if err == nil {
+		err = cmp.Or(stream.SendMsg(wrapperspb.String(ref)), stream.RecvMsg(&answer))
+	}
+	if err != nil {
+		release()
+	}
+	return answer.Value, release, plain(err)
 }
 
 func copyFrom(r io.Reader) func(io.Writer) error {

@@ -19,6 +19,7 @@ import (
 //
 //	rpc Load(stream BytesValue) returns (ListImagesResponse)  // Options travel as metadata
 //	rpc Untag(StringValue) returns (Empty)
+//	rpc Lend(StringValue) returns (stream BytesValue)         // one message; the loan ends with the call
 const (
 	service = "proa.images.v1.Loader"
 
@@ -38,6 +39,8 @@ type Options struct {
 type Server interface {
 	Load(ctx context.Context, r io.Reader, opts Options) ([]*api.Image, error)
 	Untag(ref string) error
+	// Lend describes an image to another runtime of the machine, and keeps its files until release.
+	Lend(ref string) (description []byte, release func(), err error)
 }
 
 // Register adds the service to a gRPC server.
@@ -46,7 +49,7 @@ func Register(to *grpc.Server, s Server) {
 		ServiceName: service,
 		HandlerType: (*Server)(nil),
 		Methods:     []grpc.MethodDesc{{MethodName: "Untag", Handler: serveUntag}},
-		Streams:     []grpc.StreamDesc{{StreamName: "Load", Handler: serveLoad, ClientStreams: true}},
+		Streams:     []grpc.StreamDesc{{StreamName: "Load", Handler: serveLoad, ClientStreams: true}, {StreamName: "Lend", Handler: serveLend, ServerStreams: true}},
 	}, s)
 }
 
@@ -56,6 +59,22 @@ func serveUntag(s any, _ context.Context, decode func(any) error, _ grpc.UnarySe
 		return nil, err
 	}
 	return &emptypb.Empty{}, s.(Server).Untag(ref.Value)
+}
+
+func serveLend(s any, stream grpc.ServerStream) error {
+	var ref wrapperspb.StringValue
+	if err := stream.RecvMsg(&ref); err != nil {
+		return err
+	}
+	description, release, err := s.(Server).Lend(ref.Value)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if err = stream.SendMsg(wrapperspb.Bytes(description)); err == nil {
+		<-stream.Context().Done()
+	}
+	return err
 }
 
 func serveLoad(s any, stream grpc.ServerStream) error {

@@ -1,7 +1,6 @@
 package seccomp
 
 import (
-	"crypto/rand"
 	"encoding/binary"
 	"math/bits"
 	"math/rand/v2"

@@ -1,4 +1,4 @@
-// Package node tests the real node through the program, as a user would, in a network namespace
+// Package node tests real nodes and their network through the program, as a user would, in a network namespace
 // without a route out. With the tag peers, the scenarios of testdata also run on containerd, on
 // upstream's node and under qemu, and programs from Debian run as pods.
 //

@@ -77,6 +77,8 @@ type cluster struct {
 	home, kubeconfig, namespace string
 	api                         kubernetes.Interface
 	config                      *rest.Config
+	// started is the command that started it.
+	started []string
 }
 
 func newCluster(t *testing.T) *cluster {
@@ -93,12 +95,14 @@ func newCluster(t *testing.T) *cluster {
 func (c *cluster) up(flags ...string) *cluster {
 	c.Helper()
 	before := must(rig.Footprint())
-	c.proa(append([]string{"up", "--detach"}, flags...)...)
+	c.started = append([]string{"up", "--detach"}, flags...)
+	c.proa(c.started...)
 	id, foreign := c.id(), slices.Contains(flags, "--cri-endpoint")
 	c.Cleanup(func() {
 		if c.Failed() {
 			c.Logf("proa.log:\n%s\nruntime.log:\n%s", tail(c.home+"/data/proa.log"), tail(c.home+"/data/runtime/runtime.log"))
 		}
+		c.logGuests()
 		c.proa("reset")
 		if !foreign {
 			c.unchanged(before, func() []string { return must(rig.Footprint(id)) })
@@ -108,6 +112,14 @@ func (c *cluster) up(flags ...string) *cluster {
 		c.proa("image", "load", programs+"/actor.tar")
 	}
 	return c.connect()
+}
+
+func (c *cluster) logGuests() {
+	for _, log := range must(filepath.Glob(c.home + "/data/nodes/*/proa.log")) {
+		if c.Failed() {
+			c.Logf("%s:\n%s", log, tail(log))
+		}
+	}
 }
 
 func (c *cluster) id() string { return must(datadir.Inspect(c.home + "/data")).ID }

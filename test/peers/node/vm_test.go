@@ -32,7 +32,7 @@ busybox mount -t proc none /proc
 busybox mount -t devtmpfs none /dev
 exec </dev/console >/dev/console 2>&1
 busybox --install -s /bin
-mkdir -p /dev/pts
+mkdir -p /dev/pts /dev/shm
 mount -t devpts none /dev/pts
 mount -t sysfs none /sys
 mount -t cgroup2 none /sys/fs/cgroup

@@ -1,0 +1,130 @@
+package fleet
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"go4.org/netipx"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/proa-run/proa/internal/auth"
+	"github.com/proa-run/proa/internal/client"
+)
+
+// CreateToken stores a token with which machines may join.
+func (f *Fleet) CreateToken(ctx context.Context, r TokenRequest) (Grant, error) {
+	if r.Life <= 0 {
+		return Grant{}, errors.New("a token's life must be positive")
+	}
+	secrets, now := client.For[*corev1.Secret](f.Client), f.Clock.Now()
+	for _, old := range secrets.List(client.Query{Namespace: metav1.NamespaceSystem}) {
+		if end, err := time.Parse(time.RFC3339, string(old.Data["expiration"])); err == nil && string(old.Data["auth-extra-groups"]) == auth.Joiners && now.Sub(end) > 24*time.Hour {
+			_ = secrets.Delete(ctx, old, metav1.DeleteOptions{}) // the next token tries again
+		}
+	}
+	random := strings.ToLower(rand.Text())
+	id, secret, expires := random[:6], random[6:22], now.Add(r.Life).UTC()
+	_, err := secrets.Create(ctx, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "bootstrap-token-" + id}, Type: corev1.SecretTypeBootstrapToken,
+		Data: map[string][]byte{
+			"token-id": []byte(id), "token-secret": []byte(secret), "expiration": []byte(expires.Format(time.RFC3339Nano)),
+			"usage-bootstrap-authentication": []byte("true"), "auth-extra-groups": []byte(auth.Joiners),
+		},
+	})
+	authority, _ := pem.Decode(f.Authority.PEM)
+	return Grant{fmt.Sprintf("proa1.%s.%s.%s", digest(authority.Bytes), id, secret), expires, f.LoopbackOnly}, err
+}
+
+// admit gives a name, a range and a certificate to the holder of a key. The Node records whose the
+// name is, so an application can be repeated, and no token can take a name over.
+func (f *Fleet) admit(ctx context.Context, a Application) (m Membership, err error) {
+	request, err := x509.ParseCertificateRequest(a.Request)
+	if err != nil || request.CheckSignature() != nil {
+		return m, errors.New("the certificate request is not sound")
+	}
+	if len(validation.IsDNS1123Subdomain(a.Name)) > 0 || len(a.Name) > validation.LabelValueMaxLength {
+		return m, fmt.Errorf("%q is not a name for a node: it takes up to 63 lowercase letters, digits, dashes and dots", a.Name)
+	}
+	if own, isNode := auth.NodeOf(auth.UserOf(ctx)); isNode && own != a.Name {
+		return m, fmt.Errorf("the node %q cannot become %q", own, a.Name)
+	}
+	if err := f.Prepare(); err != nil {
+		return m, err
+	}
+	node, err := f.register(ctx, a, digest(request.RawSubjectPublicKeyInfo))
+	if err != nil {
+		return m, err
+	}
+	subject, err := asn1.Marshal(pkix.Name{CommonName: "system:node:" + a.Name, Organization: []string{user.NodesGroup, auth.Agents}}.ToRDNSequence())
+	if m.Terms = f.Terms; err == nil {
+		m.Range, err = netip.ParsePrefix(node.Spec.PodCIDR)
+	}
+	if err == nil {
+		m.Certificate, err = f.Authority.Sign(&x509.CertificateRequest{RawSubject: subject, PublicKey: request.PublicKey}, false, 0)
+	}
+	return m, err
+}
+
+func (f *Fleet) register(ctx context.Context, a Application, key string) (*corev1.Node, error) {
+	f.registering.Lock()
+	defer f.registering.Unlock()
+	nodes := client.For[*corev1.Node](f.Client)
+	if node, exists := nodes.Get(client.Key{Name: a.Name}); exists && node.Annotations[KeyAnnotation] == key {
+		return node, nil
+	} else if exists {
+		return nil, fmt.Errorf("the node name %q is taken: choose another with --node-name or, if that machine is gone, run `kubectl delete node %[1]s`", a.Name)
+	} else if a.Renewal {
+		return nil, fmt.Errorf("the node %q has been deleted", a.Name)
+	}
+	pods, err := freeRange(f.Pods, a.Range, nodes.List(client.Query{}))
+	if err != nil {
+		return nil, err
+	}
+	return nodes.Create(ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: a.Name, Annotations: map[string]string{KeyAnnotation: key}},
+		Spec:       corev1.NodeSpec{PodCIDR: pods.String(), PodCIDRs: []string{pods.String()}, Taints: a.Taints},
+	})
+}
+
+// freeRange returns a /24 that no node has. The first is kept for the server's own node.
+func freeRange(all, wish netip.Prefix, nodes []*corev1.Node) (netip.Prefix, error) {
+	const bits = 24
+	var b netipx.IPSetBuilder
+	b.AddPrefix(all)
+	b.RemovePrefix(netip.PrefixFrom(all.Addr(), bits))
+	for _, node := range nodes {
+		if taken, err := netip.ParsePrefix(node.Spec.PodCIDR); err == nil {
+			b.RemovePrefix(taken)
+		}
+	}
+	free, _ := b.IPSet()
+	if wish.Bits() == bits && free.ContainsPrefix(wish) {
+		return wish.Masked(), nil
+	}
+	for _, prefix := range free.Prefixes() {
+		if prefix.Bits() <= bits {
+			return netip.PrefixFrom(prefix.Addr(), bits), nil
+		}
+	}
+	return netip.Prefix{}, fmt.Errorf("the pod range %s has no /%d left for another node", all, bits)
+}
+
+// DeleteToken withdraws a token. If that fails, it still expires.
+func (f *Fleet) DeleteToken(g Grant) {
+	secrets := client.For[*corev1.Secret](f.Client)
+	if secret, exists := secrets.Get(client.Key{Namespace: metav1.NamespaceSystem, Name: "bootstrap-token-" + strings.Split(g.Token, ".")[2]}); exists {
+		_ = secrets.Delete(context.Background(), secret, metav1.DeleteOptions{})
+	}
+}

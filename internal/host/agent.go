@@ -1,0 +1,241 @@
+//go:build linux
+
+package host
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/client/remote"
+	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/fleet"
+	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/network/podnet"
+	"github.com/proa-run/proa/internal/network/ports"
+	"github.com/proa-run/proa/internal/node"
+	"github.com/proa-run/proa/internal/node/localdisk"
+	"github.com/proa-run/proa/internal/runtime"
+	"github.com/proa-run/proa/internal/tunnel"
+)
+
+// firstJoinWait is how long a machine that is not yet a node tries to reach the server. A node tries for ever.
+const firstJoinWait = 10 * time.Second
+
+// AgentConfig describes a node whose server is another process.
+type AgentConfig struct {
+	DataDir string
+	// Server, Token and Name are needed only to join.
+	Server, Token, Name string
+	Node                NodeConfig
+	Guest               *Guest
+	Log                 *slog.Logger
+}
+
+// agent is such a node on its way up.
+type agent struct {
+	AgentConfig
+	*Host
+	id   fleet.Identity
+	link *fleet.Link
+}
+
+// StartAgent joins a cluster, or returns to it, and returns once the node runs.
+func StartAgent(ctx context.Context, config AgentConfig) (*Host, error) {
+	if os.Geteuid() != 0 {
+		return nil, errors.New("a real node needs root: use sudo")
+	}
+	a := &agent{AgentConfig: config, Host: &Host{}}
+	if err := cmp.Or(checkAccess(config.DataDir), a.recall()); err != nil {
+		return nil, err
+	}
+	stranger := a.id.Key == nil
+	err := a.join(ctx)
+	if _, unsure := errors.AsType[fleet.Unreachable](err); err != nil && stranger && !unsure && a.dir != nil && a.id.Certificate == nil {
+		_, unreset := erase(a.dir) // a refusal leaves nothing behind
+		return nil, errors.Join(err, unreset, a.dir.Close())
+	}
+	if err == nil {
+		err = errors.Join(a.start(ctx), handOver(a.dir))
+	}
+	if err != nil && a.dir != nil {
+		err = errors.Join(err, a.Abort())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return a.Host, nil
+}
+
+func (a *agent) identityFile() string {
+	return filepath.Join(a.DataDir, datadir.Node, datadir.Identity)
+}
+
+// recall reads what an earlier start has left.
+func (a *agent) recall() (err error) {
+	if _, err := os.Stat(filepath.Join(a.DataDir, datadir.Etcd)); err == nil {
+		return fmt.Errorf("%s holds a cluster's server: give the agent another --data-dir", a.DataDir)
+	}
+	text, err := os.ReadFile(a.identityFile())
+	if err == nil {
+		err = json.Unmarshal(text, &a.id)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s: %w", a.identityFile(), err)
+	}
+	if a.id.Certificate != nil && cmp.Or(a.Name, a.id.Name) != a.id.Name {
+		return fmt.Errorf("this machine has joined as %q: to change its name, delete that node, and run `proa reset` here", a.id.Name)
+	}
+	if a.id.Server, a.id.Name = cmp.Or(a.Server, a.id.Server), cmp.Or(a.Name, a.id.Name); a.id.Server == "" {
+		return errors.New("the first start needs --server and --token")
+	}
+	a.link, err = fleet.NewLink(a.id, a.Token)
+	return err
+}
+
+func (a *agent) save() error {
+	text, _ := json.MarshalIndent(a.id, "", "  ")
+	return cmp.Or(os.MkdirAll(filepath.Dir(a.identityFile()), 0o700), datadir.Rewrite(a.identityFile(), text))
+}
+
+func (a *agent) network(terms fleet.Terms) podnet.Config {
+	return podnet.Config{Pods: terms.Pods, Services: terms.Services, Range: cmp.Or(a.id.Range, terms.Pods), Foreign: a.Node.foreign()}
+}
+
+// join refuses what cannot work on this machine before it takes a name.
+func (a *agent) join(ctx context.Context) error {
+	terms, err := a.link.Terms(ctx)
+	for began, said := time.Now(), false; errors.As(err, new(fleet.Unreachable)) && ctx.Err() == nil; terms, err = a.link.Terms(ctx) {
+		if a.id.Certificate == nil && time.Since(began) > firstJoinWait {
+			break
+		}
+		if !said && a.id.Certificate != nil {
+			a.Log.Warn("waiting for the server", "error", err)
+		}
+		said = true
+		time.Sleep(time.Second)
+	}
+	if err != nil {
+		return err
+	}
+	if err := a.Node.check(a.DataDir, a.network(terms)); err != nil {
+		return err
+	}
+	if err := makeParents(a.DataDir); err != nil {
+		return err
+	}
+	dir, err := datadir.Open(a.DataDir, terms.Services, terms.Pods)
+	if err != nil {
+		return err
+	}
+	a.adopt(dir, dir.Close)
+	had := a.id.Range
+	a.id.Name = cmp.Or(a.id.Name, hostName(dir))
+	if err := a.link.Join(ctx, &a.id, a.Node.Taints, a.save); err != nil || !had.IsValid() || had == a.id.Range {
+		return err
+	}
+	// The Node was deleted, and another has its range now.
+	if a.Guest != nil {
+		return cmp.Or(removePods(dir), podnet.Remove(dir.ID))
+	}
+	return removeNode(dir)
+}
+
+func (a *agent) start(ctx context.Context) error {
+	api, err := remote.New(a.link.RESTConfig())
+	if err != nil {
+		return err
+	}
+	metrics, network := loop.NewMetrics(), a.network(a.id.Terms)
+	if network.ID, network.Address = a.dir.ID, cmp.Or(a.Node.Address, a.link.OwnAddress()); !network.Address.Is4() || !network.Address.IsGlobalUnicast() {
+		network.Address = cmp.Or(podnet.AddressTowards(netip.Addr{}), network.Gateway())
+	}
+	run := func(part loop.Part) error {
+		stop, err := part.Run(&loop.Env{Name: part.Name, Client: api, Clock: clock.RealClock{}, Log: a.Log.With("part", part.Name), Metrics: metrics})
+		if err == nil {
+			a.undo = append(a.undo, func() error { stop(); return nil })
+		}
+		return err
+	}
+	a.NodeName = a.id.Name
+	kubelet, err := a.startNode(ctx, member{
+		NodeConfig: a.Node, dir: a.dir, name: a.NodeName, terms: a.id.Terms, network: network, host: a.Guest, ports: &ports.Book{}, policy: a.link.Policy, run: run,
+	})
+	if err != nil {
+		return err
+	}
+	connected := make(chan struct{}, 1)
+	err = run(loop.Part{Name: "tunnel", Start: func(ctx context.Context, env *loop.Env) error {
+		env.Go(func() { a.renew(ctx) })
+		env.Go(func() {
+			a.link.Serve(ctx, a.routes(kubelet, api), func(lost error) {
+				if lost != nil {
+					env.Log.Warn("lost the server; pods and rules stay, and it is tried again", "error", lost)
+					return
+				}
+				if len(connected) == 0 {
+					connected <- struct{}{}
+				}
+				env.Go(func() { kubelet.Revisit(ctx) })
+			})
+		})
+		return nil
+	}})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-connected:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(nodeWait):
+		return errors.New("the server takes no connection upgrade: whatever stands in front of it must pass TCP through")
+	}
+}
+
+func (a *agent) routes(kubelet *node.Agent, api client.Interface) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/", kubelet.Handler())
+	mux.Handle(localdisk.Route, disk(a.dir))
+	mux.Handle(fleet.UsagePath, fleet.ReportOf(kubelet, a.NodeName, func() []*corev1.Pod { return client.For[*corev1.Pod](api).List(client.Query{}) }))
+	mux.Handle(fleet.RuntimePath, tunnel.Bridge(func(r *http.Request) (net.Conn, error) {
+		if a.Node.CRIEndpoint != "" {
+			return nil, errors.New("its runtime is not proa's, and has tools of its own for images")
+		}
+		return runtime.Connect(r.Context(), runtimeOf(a.dir))
+	}))
+	return mux
+}
+
+// renew gets the next certificate in good time. It reads the clock, since timers stand still while a laptop sleeps.
+func (a *agent) renew(ctx context.Context) {
+	for stale := a.link.Stale(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(max(min(time.Until(stale), time.Minute), time.Second)):
+		}
+		if time.Now().Before(stale) {
+			continue
+		}
+		if err := a.link.Renew(ctx, &a.id, a.save); err != nil {
+			a.Log.Warn("the node's certificate was not renewed", "error", err)
+		}
+		stale = a.link.Stale()
+	}
+}

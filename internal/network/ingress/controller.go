@@ -1,0 +1,154 @@
+package ingress
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
+
+	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/network/ports"
+	"github.com/proa-run/proa/internal/webhook"
+)
+
+// retry is how soon a port that was in use, or a Secret that was missing, is looked at again.
+const retry = 2 * time.Second
+
+// Config describes where Ingresses are served.
+type Config struct {
+	HTTPPort, HTTPSPort uint16
+	// Address is the one that their statuses show.
+	Address  netip.Addr
+	Services *webhook.Services
+	Ports    *ports.Book
+}
+
+type controller struct {
+	Config
+	env          *loop.Env
+	work         *loop.Loop[struct{}]
+	table        atomic.Pointer[table]
+	plain, h2c   *http.Transport
+	errorLog     *log.Logger
+	certificates sync.Map
+	untrusted    func() (*tls.Certificate, error)
+	// said holds the last complaint about each Ingress.
+	said map[client.Key]string
+
+	mu sync.Mutex
+	// open holds what closes each port that is being served.
+	open map[uint16]func()
+}
+
+// Start is a [loop.Start]. The client must be local.
+func (config Config) Start(ctx context.Context, env *loop.Env) error {
+	c := &controller{
+		Config: config, env: env, open: map[uint16]func(){}, untrusted: sync.OnceValues(selfSigned),
+		plain: newTransport(config.Services, false), h2c: newTransport(config.Services, true), errorLog: slog.NewLogLogger(env.Log.Handler(), slog.LevelDebug),
+	}
+	c.work = loop.New(ctx, env, c.sync)
+	c.work.Start(ctx, 1)
+	env.Go(func() {
+		<-ctx.Done()
+		_ = errors.Join(c.listen(ctx, c.HTTPPort, false, false), c.listen(ctx, c.HTTPSPort, true, false))
+	})
+	return errors.Join(
+		client.For[*networkingv1.IngressClass](env.Client).WatchEach(ctx, client.Query{}, func(*networkingv1.IngressClass) { c.work.Add(struct{}{}) }),
+		client.For[*networkingv1.Ingress](env.Client).WatchEach(ctx, client.Query{}, func(*networkingv1.Ingress) { c.work.Add(struct{}{}) }))
+}
+
+// ours returns the Ingresses of proa's classes, and those of none while such a class is the default.
+func (c *controller) ours() []*networkingv1.Ingress {
+	served := map[string]bool{}
+	for _, class := range client.For[*networkingv1.IngressClass](c.env.Client).List(client.Query{}) {
+		if class.Spec.Controller == Controller {
+			served[class.Name], served[""] = true, served[""] || class.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true"
+		}
+	}
+	return slices.DeleteFunc(client.For[*networkingv1.Ingress](c.env.Client).List(client.Query{}), func(i *networkingv1.Ingress) bool {
+		return !served[cmp.Or(ptr.Deref(i.Spec.IngressClassName, ""), i.Annotations["kubernetes.io/ingress.class"])]
+	})
+}
+
+func (c *controller) sync(ctx context.Context, _ struct{}) (err error) {
+	ours := c.ours()
+	t := newTable(ours)
+	c.table.Store(t)
+	c.certificates.Clear()
+	plainErr, secureErr := c.listen(ctx, c.HTTPPort, false, len(ours) > 0), c.listen(ctx, c.HTTPSPort, true, len(t.secrets) > 0)
+	said := map[client.Key]string{}
+	for _, ingress := range ours {
+		reason, problem := "PortInUse", plainErr
+		if len(ingress.Spec.TLS) > 0 {
+			problem = cmp.Or(problem, secureErr)
+		}
+		var addresses []networkingv1.IngressLoadBalancerIngress
+		if problem == nil {
+			addresses = append(addresses, networkingv1.IngressLoadBalancerIngress{IP: c.Address.String()})
+			reason, problem = "NoCertificate", c.checkSecrets(ingress)
+		}
+		if key := client.KeyOf(ingress); problem != nil {
+			c.work.AddAt(struct{}{}, c.env.Clock.Now().Add(retry))
+			if said[key] = problem.Error(); c.said[key] != said[key] {
+				c.env.Record(ctx, ingress, loop.Event{Warning: true, Reason: reason, Message: said[key]})
+			}
+		}
+		if !equality.Semantic.DeepEqual(addresses, ingress.Status.LoadBalancer.Ingress) {
+			_, unwritten := client.For[*networkingv1.Ingress](c.env.Client).Edit(ctx, ingress, "status", func(i *networkingv1.Ingress) { i.Status.LoadBalancer.Ingress = addresses })
+			err = errors.Join(err, unwritten)
+		}
+	}
+	c.said = said
+	return err
+}
+
+func (c *controller) checkSecrets(ingress *networkingv1.Ingress) error {
+	for _, entry := range ingress.Spec.TLS {
+		if _, err := c.certificateOf(client.Key{Namespace: ingress.Namespace, Name: entry.SecretName}); err != nil && entry.SecretName != "" {
+			return err
+		}
+	}
+	return nil
+}
+
+// listen opens or closes a port.
+func (c *controller) listen(ctx context.Context, port uint16, secure, wanted bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if shut := c.open[port]; !wanted && shut != nil {
+		shut()
+		delete(c.open, port)
+	}
+	if !wanted || c.open[port] != nil || ctx.Err() != nil {
+		return nil
+	}
+	hold, err := c.Ports.Take("tcp", netip.AddrPortFrom(netip.IPv4Unspecified(), port), "proa's Ingress")
+	if err != nil {
+		return fmt.Errorf("%w; free it, or choose another with --ingress-http-port or --ingress-https-port", err)
+	}
+	server := &http.Server{Handler: c, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: c.errorLog, Protocols: &http.Protocols{}}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
+	listener := hold.TCP
+	if secure {
+		listener = tls.NewListener(listener, &tls.Config{GetCertificate: c.certificate, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}})
+	}
+	go func() { _ = server.Serve(listener) }()
+	c.open[port] = func() { hold.Release(); _ = server.Close() }
+	return nil
+}

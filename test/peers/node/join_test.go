@@ -1,0 +1,155 @@
+//go:build linux
+
+package node
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/nftables"
+	"github.com/vishvananda/netlink"
+
+	"github.com/proa-run/proa/internal/network/nettest"
+	"github.com/proa-run/proa/internal/network/nft"
+	"github.com/proa-run/proa/test/upstream/daemon"
+)
+
+// machine is a neighbour on which the test runs proa.
+type machine struct {
+	*cluster
+	*nettest.Namespace
+}
+
+func (c *cluster) machine() machine {
+	m := machine{c, nettest.Outside(c)}
+	c.Cleanup(func() {
+		if c.Failed() {
+			c.Logf("the agent's log:\n%s", tail(c.home+"/agent/proa.log"))
+		}
+		m.typed("reset")
+		c.await("", func() (tables string) {
+			c.check(m.Do(func() error {
+				for _, table := range must(new(nftables.Conn).ListTables()) {
+					tables += table.Name
+				}
+				return nil
+			}))
+			return tables
+		})
+	})
+	return m
+}
+
+func (m machine) typed(args ...string) (output string) {
+	m.check(m.Do(func() error { output = outcome(m.command(append(args, "--data-dir", m.home+"/agent")...)); return nil }))
+	return output
+}
+
+var serverURL = "https://" + nettest.HostAddr.String() + ":6443"
+
+func (m machine) join(token string, flags ...string) string {
+	return m.typed(append([]string{"agent", "--detach", "--server", serverURL, "--node-name", "far", "--token", token}, flags...)...)
+}
+
+func (c *cluster) token(flags ...string) string {
+	return strings.TrimSpace(c.proa(append([]string{"token", "create"}, flags...)...))
+}
+
+func TestAnAgentJoinsIsCutOffAndReturns(t *testing.T) {
+	c := newCluster(t)
+	far := c.machine()
+	c.up("--listen", "0.0.0.0:6443", "--nodes", "2", "--node-monitor-grace-period", "20s")
+	nodes, _ := c.nodes()
+	token := c.token()
+	c.want("proa1.…", token)
+	other := func(at int) string {
+		return token[:at] + map[bool]string{true: "1", false: "0"}[token[at] == '0'] + token[at+1:]
+	}
+	c.want("…the token is wrong or has expired…", far.join(other(len(token)-1)))
+	c.want("…the token is wrong or has expired…", far.join(c.token("--ttl", "1ms")))
+	c.want("…another CA…", far.join(other(10)))
+	c.want("…the token is not whole…", far.join(token[:40]))
+	c.want(`…the node name "`+nodes[0]+`" is taken…`, far.join(token, "--node-name", nodes[0]))
+	c.want("…--node-ip 192.0.2.77 must be…", far.join(token, "--node-ip", "192.0.2.77"))
+	if _, err := netlink.GenlFamilyGet("IPVS"); err != nil {
+		c.want("…needs a kernel with IPVS…", far.join(token, "--proxy-mode", "ipvs"))
+	}
+	clash := &netlink.Route{Dst: must(netlink.ParseIPNet("10.96.5.0/24")), Gw: nettest.HostAddr.AsSlice()}
+	c.check(far.Do(func() error { return netlink.RouteAdd(clash) }))
+	c.want("…Service range 10.96.0.0/16 overlaps 10.96.5.0/24…", far.join(token))
+	c.check(far.Do(func() error { return netlink.RouteDel(clash) }))
+	c.want("[]", fmt.Sprint(must(filepath.Glob(c.home+"/agent"))))
+
+	c.want("Ready in … as the node far.", far.join(token+"\r\n", "--node-label", "place=far"))
+	c.proa("image", "load", programs+"/actor.tar")
+	there, guest := c.wire("there", "far"), c.wire("guest", nodes[1])
+	c.connects(guest.Namespace, "tcp", there.ip+":80", "there "+guest.ip)
+	guest.label("tier", "back")
+	service := c.service("guest", "ports: [{port: 80}]") + ":80"
+	c.connects(there.Namespace, "tcp", service, "guest "+there.ip)
+	c.await("far …", func() string { return c.kubectl("top", "node", "far", "--no-headers") })
+	c.apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: mover}, spec: {selector: {matchLabels: {app: mover}}, template: {metadata: {labels: {app: mover}}, spec: {
+  affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: {matchExpressions: [{key: place, operator: Exists}]}}]}},
+  tolerations: [{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 0}], containers: [{name: main, image: "example.test/actor:1"}]}}}}`)
+	movers := func() string {
+		return c.kubectl("get", "pods", "-l", "app=mover", "--sort-by=.spec.nodeName", "-o=jsonpath={range .items[*]}{.spec.nodeName}:{.status.phase} {end}")
+	}
+	c.await("far:Running", movers)
+	there.label("tier", "there")
+	c.apply(`{apiVersion: v1, kind: Service, metadata: {name: there}, spec: {clusterIP: 10.96.7.7, selector: {tier: there}, ports: [{port: 80}]}}`)
+	c.connects(far.Namespace, "tcp", "10.96.7.7:80", "there …")
+
+	c.check(nft.Rewrite("cut", func(d *nft.Draft) {
+		d.Filter("in", nftables.ChainHookPrerouting, -400, nft.All(nft.From("uplink"), nft.Drop()))
+		d.Filter("out", nftables.ChainHookPostrouting, 400, nft.All(nft.To("uplink"), nft.Drop()))
+	}))
+	c.await("far:Running "+nodes[0]+"…:Running", movers)
+	c.want("there …", reach(far.Namespace, "tcp", "10.96.7.7:80", patience))
+	c.want("10.96.7.7", there.lookUp("udp", "there.default.svc.cluster.local", 1))
+	late := c.service("late", "ports: [{port: 81}]") + ":81"
+	c.check(nft.DeleteTable(nft.Table("cut")))
+	c.await(nodes[0]+"…:Running", movers)
+	there.reaches("Running Ready running")
+	c.connects(there.Namespace, "tcp", late, "guest:81 …")
+	c.want("back", there.act("say back"))
+}
+
+func TestAServerWithoutANodeReachesAnAgentsPods(t *testing.T) {
+	c := newCluster(t)
+	far := c.machine()
+	start := func(flags ...string) *daemon.Daemon {
+		server := must(daemon.Start(c.home, programs+"/proa", append([]string{"server", "--data-dir", c.home + "/data"}, flags...)...))
+		t.Cleanup(server.Stop)
+		c.await("ok", func() string { return c.kubectl("get", "--raw", "/readyz") })
+		return server
+	}
+	server := start()
+	c.want("Warning: the server listens only on loopback…\nproa1.…", c.token())
+	server.Stop()
+	start("--listen", "0.0.0.0:6443", "--advertise-address", nettest.HostAddr.String())
+	c.connect().want("Ready in …", far.join(c.token()))
+	load := c.command("image", "load", "-", "--data-dir", c.home+"/data")
+	load.Stdin = must(os.Open(programs + "/actor.tar"))
+	c.want("…example.test/actor…", outcome(load))
+
+	c.in("scenarios", func(c *cluster) { c.play("proa") })
+	c.streams()
+	authority := c.certificate("hook", "hook.default.svc")
+	c.run("hook", `{containers: [{args: [refuse /tls], readinessProbe: {tcpSocket: {port: 8443}}, volumeMounts: [{name: tls, mountPath: /tls}]}], volumes: [{name: tls, secret: {secretName: hook}}]}`).ready().label("tier", "back")
+	c.service("hook", "ports: [{port: 443, targetPort: 8443}]")
+	c.apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: hook}, webhooks: [{name: hook.example.com, sideEffects: None,
+  admissionReviewVersions: [v1], rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [resourcequotas]}], clientConfig: {caBundle: %s, service: {namespace: default, name: hook}}}]}`, must(json.Marshal(authority))))
+	c.await("…the pod says no…", func() string { return c.kubectl("create", "quota", "q", "--hard=pods=1", "--dry-run=server") })
+
+	c.Log("a restart needs no token, and a volume stays")
+	keeper := c.keeper()
+	far.typed("down")
+	c.want("Ready in …", far.typed("agent", "--detach"))
+	keeper.cameBack()
+	c.kubectl("delete", "pod/keeper", "pvc/data")
+	c.await("[]", func() string { return fmt.Sprint(must(filepath.Glob(c.home + "/agent/node/volumes/*"))) })
+}
