@@ -38,6 +38,8 @@ func agentMay(a Access) bool {
 		return a.Path == "/proa/join" && (isAgent || slices.Contains(a.User.Groups, Joiners)) || isAgent && strings.HasPrefix(a.Path, "/proa/agent/")
 	case "nodes.", "endpointslices.discovery.k8s.io":
 		return isAgent && reads
+	case "events.": // to count one that repeats
+		return isAgent && a.Verb == "get"
 	case "leases.coordination.k8s.io":
 		return isAgent && reads && a.Namespace == corev1.NamespaceNodeLease && a.Name == node
 	}

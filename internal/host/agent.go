@@ -15,6 +15,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -164,8 +165,9 @@ func (a *agent) start(ctx context.Context) error {
 	if network.ID, network.Address = a.dir.ID, cmp.Or(a.Node.Address, a.link.OwnAddress()); !network.Address.Is4() || !network.Address.IsGlobalUnicast() {
 		network.Address = cmp.Or(podnet.AddressTowards(netip.Addr{}), network.Gateway())
 	}
+	var away atomic.Bool
 	run := func(part loop.Part) error {
-		stop, err := part.Run(&loop.Env{Name: part.Name, Client: api, Clock: clock.RealClock{}, Log: a.Log.With("part", part.Name), Metrics: metrics})
+		stop, err := part.Run(&loop.Env{Name: part.Name, Client: api, Clock: clock.RealClock{}, Log: slog.New(hushed{a.Log.With("part", part.Name).Handler(), &away}), Metrics: metrics})
 		if err == nil {
 			a.undo = append(a.undo, func() error { stop(); return nil })
 		}
@@ -183,8 +185,8 @@ func (a *agent) start(ctx context.Context) error {
 		env.Go(func() { a.renew(ctx) })
 		env.Go(func() {
 			a.link.Serve(ctx, a.routes(kubelet, api), func(lost error) {
-				if lost != nil {
-					env.Log.Warn("lost the server; pods and rules stay, and it is tried again", "error", lost)
+				if away.Store(lost != nil); lost != nil {
+					a.Log.Warn("lost the server; pods and rules stay, and it is tried again", "error", lost)
 					return
 				}
 				if len(connected) == 0 {
@@ -238,4 +240,14 @@ func (a *agent) renew(ctx context.Context) {
 		}
 		stale = a.link.Stale()
 	}
+}
+
+// hushed drops warnings while the server is away, when each part would say so every second.
+type hushed struct {
+	slog.Handler
+	away *atomic.Bool
+}
+
+func (h hushed) Enabled(ctx context.Context, level slog.Level) bool {
+	return (level != slog.LevelWarn || !h.away.Load()) && h.Handler.Enabled(ctx, level)
 }

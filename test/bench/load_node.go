@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -103,14 +102,8 @@ func (c *cluster) addNode(ctx context.Context, dir string, o options) error {
 		return err
 	}
 	if c.isProa {
-		proa := func(args ...string) error {
-			if output, err := exec.Command(o.proa, append(args, "--data-dir", dir+"/data")...).CombinedOutput(); err != nil {
-				return fmt.Errorf("%w: %s", err, output)
-			}
-			return nil
-		}
-		c.stopNode = func() error { return proa("reset") }
-		return proa("image", "load", archive)
+		c.stopNode = func() error { return runProa(o, dir, "reset") }
+		return runProa(o, dir, "image", "load", archive)
 	}
 	runtime, err := upstream.StartContainerd(ctx, dir+"/node", archive, rig.ActorImage)
 	if err != nil {

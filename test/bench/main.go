@@ -27,13 +27,13 @@ type load struct {
 	bare bool
 	// isolated loads have a webhook or a node, and so need a network of their own, which needs root.
 	isolated bool
-	// node adds a real node.
-	node bool
-	run  func(context.Context, *cluster, options) ([]figure, error)
+	// node adds a real node, and proxy what translates Services on one.
+	node, proxy bool
+	run         func(context.Context, *cluster, options) ([]figure, error)
 }
 
 var loads = []load{
-	startLoad, podsLoad, selectiveLoad, deploymentsLoad, nodeLoad, accessLoad, customLoad, conversionLoad, definitionsLoad,
+	startLoad, podsLoad, selectiveLoad, deploymentsLoad, nodeLoad, proxyLoad, accessLoad, customLoad, conversionLoad, definitionsLoad,
 	scheduleLoad("schedule", 5000, 1000, plainPods, 5), scheduleLoad("schedule-large", 10_000, 5000, plainPods, 5), scheduleLoad("schedule-groups", 3000, 1000, groupedPods, 8),
 	scheduleLoad("shapes", 5000, 1000, plainShapes, 1), scheduleLoad("shapes-large", 10_000, 5000, plainShapes, 1), scheduleLoad("shapes-groups", 3000, 1000, groupedShapes, 1),
 }
@@ -91,9 +91,11 @@ func run(ctx context.Context, names []string, o options) error {
 		return err
 	}
 	if os.Geteuid() == 0 {
-		if slices.Contains(names, nodeLoad.name) && !o.onlyProa {
-			if _, err := upstream.InstallContainerd(ctx); err != nil {
-				return err
+		for name, install := range map[string]func(context.Context) (string, error){nodeLoad.name: upstream.InstallContainerd, proxyLoad.name: upstream.InstallNFT} {
+			if slices.Contains(names, name) && !o.onlyProa {
+				if _, err := install(ctx); err != nil {
+					return err
+				}
 			}
 		}
 		if err := errors.Join(isolate.Enter(), rig.AdoptOrphans()); err != nil {
@@ -139,6 +141,11 @@ func runOnce(ctx context.Context, l load, s system, o options) ([]figure, error)
 	c.isProa = s.name == proaSystem.name
 	if l.node {
 		if err := c.addNode(ctx, dir, o); err != nil {
+			return nil, err
+		}
+	}
+	if l.proxy {
+		if err := c.addProxy(ctx, dir, o); err != nil {
 			return nil, err
 		}
 	}

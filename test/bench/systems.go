@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -57,7 +58,7 @@ func startProa(ctx context.Context, dir string, l load, o options) (*cluster, er
 	}
 	data, began := filepath.Join(dir, "data"), time.Now()
 	args := []string{"server", "--data-dir", data, "--listen", addresses[0]}
-	if l.node {
+	if l.node || l.proxy {
 		args[0] = "up"
 	}
 	if l.bare {
@@ -76,7 +77,7 @@ func startProa(ctx context.Context, dir string, l load, o options) (*cluster, er
 		if c.client, err = newClient(config); err != nil {
 			return err
 		}
-		if l.node && !server.Said("Ready in") {
+		if args[0] == "up" && !server.Said("Ready in") {
 			return errors.New("the node is not up")
 		}
 		return c.do(ctx, http.MethodGet, "/readyz", nil)
@@ -112,4 +113,11 @@ func startUpstream(ctx context.Context, dir string, l load, o options) (*cluster
 		return nil, err
 	}
 	return c, nil
+}
+
+func runProa(o options, dir string, args ...string) error {
+	if output, err := exec.Command(o.proa, append(args, "--data-dir", dir+"/data")...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	return nil
 }

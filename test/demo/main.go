@@ -1,12 +1,12 @@
 //go:build linux
 
-// Command demo takes a small web server from its source to a rolling update on proa, shows each
+// Command demo takes an application of two tiers from its source to a rolling update on three nodes, shows each
 // command that it types, and leaves nothing behind. Run it with `make demo`.
 package main
 
 import (
 	"context"
-	_ "embed"
+	"embed"
 	"errors"
 	"flag"
 	"fmt"
@@ -23,8 +23,8 @@ import (
 // limit ends a demo that is stuck. A sound one takes seconds.
 const limit = 5 * time.Minute
 
-//go:embed web.yaml
-var manifest []byte
+//go:embed *.yaml
+var manifests embed.FS
 
 func main() {
 	program := flag.String("proa", "bin/proa", "the program to show")
@@ -57,7 +57,7 @@ func run(program string) error {
 	defer cancel()
 
 	sh := &shell{ctx: ctx, program: program, dir: scratch}
-	sh.try(func() error { return os.WriteFile(filepath.Join(scratch, "web.yaml"), manifest, 0o644) })
+	sh.try(func() error { return os.CopyFS(scratch, manifests) })
 	show(sh)
 	// After a failure the story has not reached its own reset.
 	if _, err := os.Stat(sh.dataDir()); err == nil {

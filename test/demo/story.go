@@ -20,20 +20,22 @@ func realNode(sh *shell) {
 	sh.say("This demo runs real containers, in a private network namespace and a temporary directory.")
 	before := footprint(sh)
 
-	sh.step("Start a cluster")
-	sh.proa("up --detach")
+	sh.step("Start a cluster of three nodes")
+	sh.proa("up --detach --nodes 3")
+	sh.proa("kubectl get nodes -o wide")
 	id := clusterID(sh)
 
 	sh.step("Build a small web server into an image")
 	buildImage(sh, "v1")
 
 	deploy(sh)
-	url := "http://" + sh.ask("kubectl get service web -o jsonpath={.spec.clusterIP}")
+	sh.ask("kubectl wait ingress/front --for=jsonpath={.status.loadBalancer.ingress[0].ip}")
+	const url = "http://127.0.0.1"
 
-	sh.step("Ask the Service until each replica has answered")
+	sh.step("Ask the Ingress until each replica of the back tier has answered")
 	askEachReplica(sh, url, "v1")
 
-	sh.step("Roll out a second version, under constant requests")
+	sh.step("Roll out a second version of the back tier, under constant requests")
 	buildImage(sh, "v2")
 	rollOutUnderLoad(sh, url)
 	askEachReplica(sh, url, "v2")
@@ -47,11 +49,11 @@ func realNode(sh *shell) {
 }
 
 func simulatedNode(sh *shell) {
-	sh.say("Without root, this demo runs on a simulated node: the API, the scheduler and the controllers")
+	sh.say("Without root, this demo runs on simulated nodes: the API, the scheduler and the controllers")
 	sh.say("are real, but no container runs and nothing answers requests. Run it as root for those.")
 
-	sh.step("Start a cluster")
-	sh.proa("up --detach --listen 127.0.0.1:0")
+	sh.step("Start a cluster of three nodes")
+	sh.proa("up --detach --nodes 3 --listen 127.0.0.1:0")
 
 	deploy(sh)
 
@@ -70,15 +72,15 @@ func buildImage(sh *shell, version string) {
 }
 
 func deploy(sh *shell) {
-	sh.step("Deploy three replicas and a Service")
-	sh.proa("kubectl apply -f web.yaml")
-	sh.proa("kubectl wait deployment/web --for=condition=Available --timeout=2m")
+	sh.step("Deploy a front tier behind an Ingress, and a back tier that it finds by name")
+	sh.proa("kubectl apply -f web.yaml -f front.yaml")
+	sh.proa("kubectl wait deployment/web deployment/front --for=condition=Available --timeout=2m")
 	sh.proa("kubectl get pods -o wide")
-	sh.proa("kubectl get service web")
+	sh.proa("kubectl get services,ingress")
 }
 
 func rollOut(sh *shell) {
-	old := sh.ask("kubectl get pods -o jsonpath={.items[0].metadata.labels.pod-template-hash}")
+	old := sh.ask("kubectl get pods -l app=web -o jsonpath={.items[0].metadata.labels.pod-template-hash}")
 	sh.proa("kubectl set image deployment/web web=web:v2")
 	sh.proa("kubectl rollout status deployment/web")
 	// The rollout is done while the last old pod still drains, which is when requests are at risk.

@@ -17,7 +17,7 @@ import (
 const Version = "1.34.3"
 
 // Program returns the path of etcd, kube-apiserver, kube-controller-manager, kube-scheduler,
-// kube-proxy, kubelet, kubectl, helm or k9s. The first call installs them from conda-forge into
+// kube-proxy, kubelet, kubectl, helm, k9s or traefik. The first call installs them from conda-forge into
 // $REFERENCE_HOME, by default ~/.cache/kubernetes-reference.
 func Program(ctx context.Context, name string) (string, error) {
 	prefix := os.Getenv("REFERENCE_HOME")
@@ -30,9 +30,9 @@ func Program(ctx context.Context, name string) (string, error) {
 	}
 	packages := []string{"kubernetes-server=" + Version, "kubernetes-node=" + Version, "kubernetes-client=" + Version, "kubernetes-helm", "etcd"}
 	witness := "kube-apiserver"
-	if name == "k9s" {
+	if name == "k9s" || name == "traefik" {
 		// One test needs it, so it has an environment of its own.
-		prefix, packages, witness = filepath.Clean(prefix)+"-k9s", []string{"k9s"}, "k9s"
+		prefix, packages, witness = filepath.Clean(prefix)+"-"+name, []string{name}, name
 	}
 	if err := install(ctx, prefix, witness, packages); err != nil {
 		return "", err

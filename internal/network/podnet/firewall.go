@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
@@ -65,7 +66,7 @@ func editForwardChains(edit func(*nftables.Conn, *nftables.Chain, []*nftables.Ru
 	}
 	for _, chain := range chains {
 		ipv4 := chain.Table.Family == nftables.TableFamilyIPv4 || chain.Table.Family == nftables.TableFamilyINet
-		if !ipv4 || chain.Hooknum == nil || *chain.Hooknum != *nftables.ChainHookForward {
+		if !ipv4 || strings.HasPrefix(chain.Table.Name, namePrefix) || chain.Hooknum == nil || *chain.Hooknum != *nftables.ChainHookForward {
 			continue
 		}
 		rules, err := conn.GetRules(chain.Table, chain)

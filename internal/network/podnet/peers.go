@@ -90,6 +90,9 @@ func (o Overlay) Start(ctx context.Context, env *loop.Env) error {
 				peers[p.name] = p
 			}
 		}
+		if ctx.Err() != nil { // the list may have been of a watch that had ended
+			return nil
+		}
 		if written == nil || !maps.Equal(peers, written) || len(peers) > 0 && !nft.Intact(overlayTable(o.ID), "input", "postrouting") {
 			if written, err = peers, errors.Join(err, o.write(peers, hops(self, peers))); err != nil {
 				written = nil

@@ -9,12 +9,21 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/nftables"
 	"github.com/vishvananda/netlink"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
+	"github.com/proa-run/proa/internal/client"
+	plane "github.com/proa-run/proa/internal/cluster"
+	"github.com/proa-run/proa/internal/cluster/clustertest"
+	"github.com/proa-run/proa/internal/fleet"
 	"github.com/proa-run/proa/internal/network/nettest"
 	"github.com/proa-run/proa/internal/network/nft"
+	"github.com/proa-run/proa/test/rig"
 	"github.com/proa-run/proa/test/upstream/daemon"
 )
 
@@ -24,24 +33,18 @@ type machine struct {
 	*nettest.Namespace
 }
 
-func (c *cluster) machine() machine {
-	m := machine{c, nettest.Outside(c)}
-	c.Cleanup(func() {
-		if c.Failed() {
-			c.Logf("the agent's log:\n%s", tail(c.home+"/agent/proa.log"))
-		}
-		m.typed("reset")
-		c.await("", func() (tables string) {
-			c.check(m.Do(func() error {
-				for _, table := range must(new(nftables.Conn).ListTables()) {
-					tables += table.Name
-				}
-				return nil
-			}))
-			return tables
-		})
-	})
-	return m
+func (c *cluster) machine() machine { return machine{c, nettest.Outside(c)} }
+
+// reset must leave no rule behind.
+func (m machine) reset() {
+	if m.Failed() {
+		m.Logf("the agent's log:\n%s", tail(m.home+"/agent/proa.log"))
+	}
+	m.typed("reset")
+	m.check(m.Do(func() error {
+		m.want("[]", fmt.Sprint(must(new(nftables.Conn).ListTables())))
+		return nil
+	}))
 }
 
 func (m machine) typed(args ...string) (output string) {
@@ -62,6 +65,7 @@ func (c *cluster) token(flags ...string) string {
 func TestAnAgentJoinsIsCutOffAndReturns(t *testing.T) {
 	c := newCluster(t)
 	far := c.machine()
+	defer far.reset()
 	c.up("--listen", "0.0.0.0:6443", "--nodes", "2", "--node-monitor-grace-period", "20s")
 	nodes, _ := c.nodes()
 	token := c.token()
@@ -115,12 +119,13 @@ func TestAnAgentJoinsIsCutOffAndReturns(t *testing.T) {
 	c.await(nodes[0]+"…:Running", movers)
 	there.reaches("Running Ready running")
 	c.connects(there.Namespace, "tcp", late, "guest:81 …")
-	c.want("back", there.act("say back"))
+	c.await("back", func() string { return there.act("say back") })
 }
 
 func TestAServerWithoutANodeReachesAnAgentsPods(t *testing.T) {
 	c := newCluster(t)
 	far := c.machine()
+	defer far.reset()
 	start := func(flags ...string) *daemon.Daemon {
 		server := must(daemon.Start(c.home, programs+"/proa", append([]string{"server", "--data-dir", c.home + "/data"}, flags...)...))
 		t.Cleanup(server.Stop)
@@ -152,4 +157,22 @@ func TestAServerWithoutANodeReachesAnAgentsPods(t *testing.T) {
 	keeper.cameBack()
 	c.kubectl("delete", "pod/keeper", "pvc/data")
 	c.await("[]", func() string { return fmt.Sprint(must(filepath.Glob(c.home + "/agent/node/volumes/*"))) })
+}
+
+func TestANodesCertificateRenews(t *testing.T) {
+	c := newCluster(t)
+	far := c.machine()
+	defer far.reset()
+	const life = 6 * time.Second
+	server := clustertest.Start(t, plane.Config{Listen: "0.0.0.0:6443", Security: plane.Security{CertificateLife: life}})
+	c.want("Ready in …", far.join(must(server.Fleet().CreateToken(t.Context(), fleet.TokenRequest{Life: time.Hour})).Token))
+	time.Sleep(life + time.Second)
+	api := kubernetes.NewForConfigOrDie(must(server.UserConfig("admin", "system:masters")))
+	must(api.CoreV1().Pods("default").Create(t.Context(), &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "late"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "absent", ImagePullPolicy: "Never"}}},
+	}, metav1.CreateOptions{}))
+	c.await("Pending ErrImageNeverPull", func() string {
+		late, _ := client.For[*corev1.Pod](server.Client("test")).Get(client.Key{Namespace: "default", Name: "late"})
+		return rig.Summary(late.Status)
+	})
 }

@@ -45,7 +45,7 @@ echo "the tests exited with $?"
 poweroff -fn
 `
 
-// This machine may lack cgroup v2, cannot reboot, and is no place for a privileged pod.
+// This machine may lack cgroup v2 and IPVS, cannot reboot, and is no place for a privileged pod.
 func TestOnDebiansKernel(t *testing.T) {
 	c := newCluster(t)
 	if debianVM == "" {
@@ -59,7 +59,7 @@ func TestOnDebiansKernel(t *testing.T) {
 		cp "$1"/bin/busybox bin; cp -r "$1"/lib/modules lib`, c.home+"/root", debianVM, programs)))
 	c.want("", outcome(fromDebian(t, "sbin/mke2fs", "-q", "-t", "ext4", "-d", c.home+"/root", c.writeFile("disk", ""), "4G")))
 
-	for _, tests := range []string{"ScenariosOnProa/^isolation|ScenariosOnProa/host's_processes|ScenariosOnProa/propagates|Greedy|MemoryLimit|BeforeThePowerCut", "AfterThePowerCut"} {
+	for _, tests := range []string{"ScenariosOnProa/^isolation|ScenariosOnProa/host's_processes|ScenariosOnProa/propagates|Greedy|MemoryLimit|BeforeThePowerCut", "AfterThePowerCut|WithIPVS"} {
 		guest := fromDebian(t, "usr/bin/qemu-system-x86_64", "-nic", "none", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
 			"-m", "2G", "-smp", "2", "-L", debianVM+"/usr/share/qemu", "-L", debianVM+"/usr/share/seabios",
 			"-drive", "if=none,id=disk,format=raw,file="+c.home+"/disk", "-device", "nvme,serial=disk,drive=disk",

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -67,7 +68,7 @@ func reach(from *nettest.Namespace, network, address string, while time.Duration
 		return answer.Server + " " + answer.Client
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return "refused"
-	case os.IsTimeout(err), errors.Is(err, net.ErrClosed):
+	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded), errors.Is(err, net.ErrClosed):
 		return "silence"
 	}
 	return err.Error()

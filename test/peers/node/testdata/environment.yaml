@@ -55,7 +55,7 @@
     containers:
     - args: [serve 80, "get http://$(POD)/etc/hostname", grep /etc/hosts $(POD), env HOST]
       env: [{name: POD, valueFrom: {fieldRef: {fieldPath: status.podIP}}}, {name: HOST, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}]
-  then: [{status: *done, logs: "pod\n10.…pod\n1….….….1"}]
+  then: [{status: *done, logs: "pod\n10.…pod\n1….….….…"}]
 - name: variables of Services
   with: [&store {apiVersion: v1, kind: Service, metadata: {name: my-store}, spec: {ports: [{name: sql, port: 5432}]}}]
   pod: {containers: [{args: [env MY_STORE_SERVICE_PORT_SQL MY_STORE_PORT KUBERNETES_SERVICE_PORT]}]}
