@@ -62,7 +62,7 @@ func TestIPTablesHasUpstreamsChainsAndSparesOthers(t *testing.T) {
 	}
 	ip := c.service("web", "ports: [{port: 80}]")
 	saved := func() string { return iptables("iptables-save", "-t", "nat") }
-	c.await("…-A KUBE-SERVICES -d "+ip+"/32 -p tcp -m tcp --dport 80 -j KUBE-SVC-…-j DNAT --to-destination 10.244.0.…--probability 0.333…--probability 0.5…", saved)
+	c.await("…-j DNAT --to-destination 10.244.0.…-A KUBE-SERVICES -d "+ip+"/32 -p tcp -m tcp --dport 80 -j KUBE-SVC-…--probability 0.333…--probability 0.5…", saved)
 	c.kill("up")
 	c.proa("up", "--detach")
 	if text := saved(); strings.Contains(text, "KUBE-") || !strings.Contains(text, "192.0.2.9") {
@@ -98,10 +98,12 @@ func TestPodsOnACNIConfiguration(t *testing.T) {
 
 func TestTraefikRunsAsAPod(t *testing.T) {
 	c := newCluster(t).up("--nodes", "3")
+	// The program needs the C library's loader.
 	c.check(os.MkdirAll(c.home+"/root", 0o755))
-	c.want("", outcome(exec.Command("sh", "-ec", `cp "$0" "$1/traefik"; { ldd "$0" || true; } 2>&1 | grep -o '/lib[^ ]*' | xargs -r cp -L --parents -t "$1"`, traefik, c.home+"/root")))
+	c.want("", outcome(exec.Command("sh", "-ec", `cp "$0" "$1/traefik"; ldd /bin/sh | grep -o '/lib[^ ]*' | xargs -r cp -L --parents -t "$1"`, traefik, c.home+"/root")))
 	c.proa("image", "load", "--name", "traefik:3", c.home+"/root")
 	c.apply(string(must(os.ReadFile("testdata/peers/traefik.yaml"))))
+	defer func() { t.Log(c.kubectl("logs", "deployment/traefik", "--tail=10")) }()
 	c.run("web", `containers: [{args: [serve 80, wait]}]`).ready().label("tier", "back")
 	c.service("web", "ports: [{port: 80}]")
 	_, addresses := c.nodes()
