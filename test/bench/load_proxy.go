@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -85,14 +86,16 @@ func (c *client) addService(ctx context.Context, i int) error {
 "addressType":"IPv4","ports":[{"name":"","port":8080}],"endpoints":[%s]}`, i, strings.Join(endpoints, ","))))
 }
 
-// moveEndpoint leaves the probed Service one endpoint, so that every connection tells.
+// moveEndpoint gives the probed Service only new endpoints, so that every connection tells. They are
+// one and two by turns, as a change of their number costs the kernel more.
 func (c *client) moveEndpoint(ctx context.Context, to int) (time.Duration, error) {
-	address, began := fmt.Sprint("198.51.100.", to), time.Now()
-	if err := c.do(ctx, http.MethodPatch, slicesPath+"/s-0", fmt.Appendf(nil, `{"endpoints":[{"addresses":[%q]}]}`, address)); err != nil {
+	addresses := []string{fmt.Sprint("198.51.100.", to), fmt.Sprint("198.51.100.", 100+to)}[:1+to%2]
+	patch, began := `{"endpoints":[{"addresses":["`+strings.Join(addresses, `"]},{"addresses":["`)+`"]}]}`, time.Now()
+	if err := c.do(ctx, http.MethodPatch, slicesPath+"/s-0", []byte(patch)); err != nil {
 		return 0, err
 	}
 	for ; time.Since(began) < 5*time.Minute && ctx.Err() == nil; time.Sleep(200 * time.Microsecond) {
-		if reached, _ := askProbed(); reached == address+":8080" {
+		if reached, _ := askProbed(); slices.Contains(addresses, strings.TrimSuffix(reached, ":8080")) {
 			return time.Since(began), nil
 		}
 	}

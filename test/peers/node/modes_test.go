@@ -103,7 +103,6 @@ func TestTraefikRunsAsAPod(t *testing.T) {
 	c.want("", outcome(exec.Command("sh", "-ec", `cp "$0" "$1/traefik"; ldd /bin/sh | grep -o '/lib[^ ]*' | xargs -r cp -L --parents -t "$1"`, traefik, c.home+"/root")))
 	c.proa("image", "load", "--name", "traefik:3", c.home+"/root")
 	c.apply(string(must(os.ReadFile("testdata/peers/traefik.yaml"))))
-	defer func() { t.Log(c.kubectl("logs", "deployment/traefik", "--tail=10")) }()
 	c.run("web", `containers: [{args: [serve 80, wait]}]`).ready().label("tier", "back")
 	c.service("web", "ports: [{port: 80}]")
 	_, addresses := c.nodes()
