@@ -4,10 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 
 	"github.com/proa-run/proa/internal/auth"
@@ -39,8 +42,15 @@ type Fleet struct {
 	Usage Usage
 
 	registering sync.Mutex
-	// agents holds each node's latest *tunnel.Agent, and disks the Dir of the server's own.
-	agents, disks sync.Map
+	// agents holds each node's latest *tunnel.Agent.
+	agents sync.Map
+	own    atomic.Pointer[ownNode]
+}
+
+// ownNode is the one in the server's process.
+type ownNode struct {
+	name string
+	disk localdisk.Dir
 }
 
 // Routes returns the handlers of the server's routes, by pattern.
@@ -125,16 +135,20 @@ func (f *Fleet) Dial(ctx context.Context, e webhook.Endpoint) (net.Conn, error) 
 	if agent, connected := f.agent(e.Node); connected {
 		return agent.Dial(ctx, e.Address)
 	}
+	// Without a node of its own, the server has no route to pods, and the packets would leave the cluster.
+	if node, exists := client.For[*corev1.Node](f.Client).Get(client.Key{Name: e.Node}); exists && node.Annotations[KeyAnnotation] != "" && f.own.Load() == nil {
+		return nil, fmt.Errorf("the agent of the node %s is not connected", e.Node)
+	}
 	return webhook.DialDirectly(ctx, e)
 }
 
-// AddDisk says where the server's own node keeps its volumes.
-func (f *Fleet) AddDisk(node string, dir localdisk.Dir) { f.disks.Store(node, dir) }
+// SetOwnNode says that a node runs in this process, and where it keeps its volumes.
+func (f *Fleet) SetOwnNode(name string, disk localdisk.Dir) { f.own.Store(&ownNode{name, disk}) }
 
 // DiskOf returns the disk of a node that can be reached.
 func (f *Fleet) DiskOf(node string) (localdisk.Disk, bool) {
-	if dir, own := f.disks.Load(node); own {
-		return dir.(localdisk.Dir), true
+	if own := f.own.Load(); own != nil && own.name == node {
+		return own.disk, true
 	}
 	agent, connected := f.agent(node)
 	return localdisk.Remote{Agent: agent}, connected

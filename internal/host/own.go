@@ -62,7 +62,7 @@ func (h *Host) startOwnNode(ctx context.Context, config Config, network podnet.C
 	if h.NodeName, err = keptName(h.dir); err != nil {
 		return err
 	}
-	c.Fleet().AddDisk(h.NodeName, disk(h.dir))
+	c.Fleet().SetOwnNode(h.NodeName, disk(h.dir))
 	m := member{
 		NodeConfig: config.Node, dir: h.dir, name: h.NodeName, terms: c.Fleet().Terms, network: network,
 		policy: func(ctx context.Context, r policy.Request) (policy.Answer, error) {

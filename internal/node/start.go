@@ -119,11 +119,11 @@ func (w *worker) awaitPolicies(ctx context.Context, t turn) error {
 	if w.Admit == nil || t.pod.Spec.HostNetwork || w.admitted.Load() == addr {
 		return nil
 	}
-	uid := t.pod.UID
-	if shown, exists := w.pods.Get(client.KeyOf(t.pod)); exists && uidOf(shown) == uid { // policies select a static pod's mirror
-		uid = shown.UID
+	shown, exists := w.pods.Get(client.KeyOf(t.pod))
+	if !exists || uidOf(shown) != t.pod.UID { // a static pod without a mirror, which no policy can select
+		return nil
 	}
-	err := w.Admit(ctx, uid, addr)
+	err := w.Admit(ctx, shown.UID, addr)
 	if err == nil {
 		w.admitted.Store(addr)
 	}

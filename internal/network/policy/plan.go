@@ -57,8 +57,16 @@ type compiler struct {
 	fresh map[netip.Addr]types.UID
 }
 
-func (c compiler) compile() (plan Plan) {
-	for _, policy := range client.For[*networkingv1.NetworkPolicy](c.from).List(client.Query{}) {
+func (c *compiler) compile() (plan Plan) {
+	policies := client.For[*networkingv1.NetworkPolicy](c.from).List(client.Query{})
+	if len(policies) == 0 {
+		return plan
+	}
+	// The containers of a pod that was deleted by force run a little longer, and must not be set free.
+	orphans := c.dropOrphans()
+	plan.Ingress.isolate(orphans)
+	plan.Egress.isolate(orphans)
+	for _, policy := range policies {
 		query := client.OnNode(c.node)
 		query.Namespace, query.Labels = policy.Namespace, selector(&policy.Spec.PodSelector)
 		subjects := c.members(query)
@@ -81,6 +89,20 @@ func (c compiler) compile() (plan Plan) {
 	return plan
 }
 
+// dropOrphans takes the pods that no longer exist out of fresh, and returns those whose address no other has.
+func (c *compiler) dropOrphans() (orphans []member) {
+	pods, all := client.For[*corev1.Pod](c.from).List(client.OnNode(c.node)), c.fresh
+	c.fresh = map[netip.Addr]types.UID{}
+	for addr, uid := range all {
+		if slices.ContainsFunc(pods, func(p *corev1.Pod) bool { return p.UID == uid }) {
+			c.fresh[addr] = uid
+		} else if !slices.ContainsFunc(pods, func(p *corev1.Pod) bool { return p.Status.PodIP == addr.String() && holdsAddress(p) }) {
+			orphans = append(orphans, member{addr: addr})
+		}
+	}
+	return orphans
+}
+
 // selector makes one that is absent select all.
 func selector(given *metav1.LabelSelector) labels.Selector {
 	s, err := metav1.LabelSelectorAsSelector(cmp.Or(given, &metav1.LabelSelector{}))
@@ -90,7 +112,7 @@ func selector(given *metav1.LabelSelector) labels.Selector {
 	return s
 }
 
-func (c compiler) members(query client.Query) (members []member) {
+func (c *compiler) members(query client.Query) (members []member) {
 	known := map[types.UID]netip.Addr{}
 	for addr, uid := range c.fresh {
 		known[uid] = addr
@@ -120,7 +142,7 @@ func setOf(members []member) *netipx.IPSet {
 	return set
 }
 
-func (c compiler) peers(namespace string, peers []networkingv1.NetworkPolicyPeer) *netipx.IPSet {
+func (c *compiler) peers(namespace string, peers []networkingv1.NetworkPolicyPeer) *netipx.IPSet {
 	var all netipx.IPSetBuilder
 	if len(peers) == 0 {
 		all.AddPrefix(netip.PrefixFrom(netip.IPv4Unspecified(), 0))

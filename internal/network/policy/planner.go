@@ -67,7 +67,7 @@ func (p *Planner) Start(ctx context.Context, env *loop.Env) error {
 func (p *Planner) Await(ctx context.Context, node string, r Request) (Answer, error) {
 	for enough := time.After(longestWait); ; time.Sleep(gathering) {
 		changed := *p.changed.Load()
-		answer := Answer{Plan: compiler{p.from, node, r.Pods}.compile()}
+		answer := Answer{Plan: (&compiler{p.from, node, r.Pods}).compile()}
 		text, err := json.Marshal(answer.Plan)
 		if answer.Version = fmt.Sprintf("%x", sha256.Sum256(text)); answer.Version != r.Have || err != nil {
 			return answer, err

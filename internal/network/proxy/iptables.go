@@ -25,6 +25,8 @@ const servicesChain = "KUBE-SERVICES"
 type ipTables struct {
 	// mark is the comment on the two rules that lead to the chains.
 	mark string
+	// written holds the Frontends in the kernel.
+	written map[Frontend]bool
 }
 
 var hookChains = []string{"PREROUTING", "OUTPUT"}
@@ -35,7 +37,7 @@ func newIPTables(id string) (Backend, error) {
 			return nil, fmt.Errorf("the proxy mode iptables needs the program %s, which is not on PATH", program)
 		}
 	}
-	return ipTables{"proa-" + id}, nil
+	return ipTables{"proa-" + id, map[Frontend]bool{}}, nil
 }
 
 func (b ipTables) hook(chain string) string {
@@ -147,7 +149,9 @@ func (b ipTables) Replace(all Plan) error {
 			s.add("-I %s", b.hook(chain))
 		}
 	}
+	clear(b.written)
 	for frontend, route := range all {
+		b.written[frontend] = true
 		s.add("-A %s", dispatch(frontend))
 		s.route(frontend, route)
 	}
@@ -159,6 +163,7 @@ func (b ipTables) Update(before, after Plan) error {
 	for frontend, route := range before {
 		if _, stays := after[frontend]; !stays {
 			s.add("-D %s", dispatch(frontend))
+			delete(b.written, frontend)
 		}
 		old = append(old, chainName("KUBE-SVC-", frontend))
 		for _, endpoint := range route.Endpoints {
@@ -168,6 +173,7 @@ func (b ipTables) Update(before, after Plan) error {
 	for frontend, route := range after {
 		if _, known := before[frontend]; !known {
 			s.add("-A %s", dispatch(frontend))
+			b.written[frontend] = true
 		}
 		s.route(frontend, route)
 	}
@@ -175,8 +181,13 @@ func (b ipTables) Update(before, after Plan) error {
 }
 
 func (b ipTables) Intact() bool {
-	return !slices.ContainsFunc(hookChains, func(chain string) bool {
-		_, err := iptables("", "iptables", strings.Fields("--wait -t nat -C "+b.hook(chain))...)
+	witnesses := []string{b.hook(hookChains[0]), b.hook(hookChains[1])}
+	for frontend := range b.written { // any one will do
+		witnesses = append(witnesses, dispatch(frontend))
+		break
+	}
+	return !slices.ContainsFunc(witnesses, func(rule string) bool {
+		_, err := iptables("", "iptables", strings.Fields("--wait -t nat -C "+rule)...)
 		return err != nil
 	})
 }

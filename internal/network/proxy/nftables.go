@@ -137,7 +137,15 @@ func (b *NFTables) Update(before, after Plan) error {
 }
 
 // Intact implements [Backend].
-func (b *NFTables) Intact() bool { return nft.Intact(b.table.Name, "prerouting", "output") }
+func (b *NFTables) Intact() bool {
+	chains := []string{"prerouting", "output"}
+	for n := range b.pickers {
+		chains = append(chains, pickerName(n))
+	}
+	return nft.Intact(b.table.Name, chains...)
+}
+
+func pickerName(n int) string { return fmt.Sprintf("one-of-%d", n) }
 
 // Close implements [Backend].
 func (b *NFTables) Close() error {
@@ -169,7 +177,7 @@ func (b *NFTables) chainOf(frontend Frontend, route Route) *nftables.Chain {
 	if route.Affinity > 0 {
 		return &nftables.Chain{Table: b.table, Name: fmt.Sprintf("sticky-%x", frontend.key())}
 	}
-	return &nftables.Chain{Table: b.table, Name: fmt.Sprintf("one-of-%d", len(route.Endpoints))}
+	return &nftables.Chain{Table: b.table, Name: pickerName(len(route.Endpoints))}
 }
 
 // key is a Frontend as the key of a set. Each field is padded to four bytes.

@@ -176,3 +176,25 @@ func TestANodesCertificateRenews(t *testing.T) {
 		return rig.Summary(late.Status)
 	})
 }
+
+func TestTheNumberOfNodesLastsUntilItIsChanged(t *testing.T) {
+	c := newCluster(t).up("--nodes", "3", "--node-label", "rack=one")
+	nodes, _ := c.nodes()
+	labelled := func() string {
+		return fmt.Sprint(len(strings.Fields(c.kubectl("get", "nodes", "-l", "rack=one", "-o=name"))))
+	}
+	c.want("3", labelled())
+	c.kubectl("cordon", nodes[0], nodes[1])
+	keeper := c.keeper()
+	c.proa("down")
+	c.want("Ready in …, with the nodes "+strings.Join(nodes, ", ")+".…", c.proa("up", "--detach"))
+	keeper.cameBack()
+
+	c.kill("up")
+	c.proa("up", "--detach", "--nodes", "2")
+	c.want("2", labelled())
+	keeper.reaches("gone")
+	c.kill("up")
+	c.proa("up", "--detach", "--nodes", "3")
+	c.run("reader", `{containers: [{args: [cat /v/part/f], volumeMounts: [{name: v, mountPath: /v}]}], volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}`).prints("d\nd")
+}

@@ -63,6 +63,8 @@ func TestIPTablesHasUpstreamsChainsAndSparesOthers(t *testing.T) {
 	ip := c.service("web", "ports: [{port: 80}]")
 	saved := func() string { return iptables("iptables-save", "-t", "nat") }
 	c.await("…-j DNAT --to-destination 10.244.0.…-A KUBE-SERVICES -d "+ip+"/32 -p tcp -m tcp --dport 80 -j KUBE-SVC-…--probability 0.333…--probability 0.5…", saved)
+	iptables("iptables", "-t", "nat", "-F", "KUBE-SERVICES")
+	c.await("…-A KUBE-SERVICES -d "+ip+"…", saved)
 	c.kill("up")
 	c.proa("up", "--detach")
 	if text := saved(); strings.Contains(text, "KUBE-") || !strings.Contains(text, "192.0.2.9") {

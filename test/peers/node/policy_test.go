@@ -182,6 +182,8 @@ func firstPacket(t *testing.T, mode string) {
 	for _, p := range muted {
 		p.prints("trying")
 	}
-	c.run("free", fmt.Sprintf(`containers: [{args: [sleep 500, "get %s/say/allowed"]}]`, url))
+	// Not even deleting one by force sets it free.
+	c.kubectl("delete", "pod", muted[0].name, muted[1].name, "--force")
+	c.run("free", fmt.Sprintf(`containers: [{args: [sleep 2500, "get %s/say/allowed"]}]`, url))
 	target.prints("allowed")
 }
