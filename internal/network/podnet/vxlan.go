@@ -31,12 +31,13 @@ func overlayMAC(node netip.Addr) net.HardwareAddr {
 
 // write makes the kernel send each range of pods to its hop. A node without peers opens no port.
 func (o Overlay) write(peers map[string]peer, hops map[netip.Prefix]netip.Addr) error {
-	link, err := netlink.LinkByName(overlayName(o.ID))
+	link, _ := netlink.LinkByName(overlayName(o.ID)) // if it cannot be read, making it says why
 	old, exists := link.(*netlink.Vxlan)
 	if exists && (len(peers) == 0 || !old.SrcAddr.Equal(o.Address.AsSlice())) {
-		if exists, err = false, deleteLink(link); err != nil {
+		if err := deleteLink(link); err != nil {
 			return err
 		}
+		exists = false
 	}
 	if len(peers) == 0 {
 		return nft.DeleteTable(nft.Table(overlayTable(o.ID)))

@@ -65,8 +65,8 @@ func processHolding(p port) string {
 	const listening = 0x0a
 	sockets := map[string]bool{}
 	if proc, err := procfs.NewDefaultFS(); err == nil {
-		tcp4, _ := proc.NetTCP()
-		tcp6, _ := proc.NetTCP6()
+		tcp4, _ := proc.NetTCP()  //nolint:staticcheck // its successor needs a kernel option
+		tcp6, _ := proc.NetTCP6() //nolint:staticcheck // likewise
 		udp4, _ := proc.NetUDP()
 		udp6, _ := proc.NetUDP6()
 		lines := slices.Concat(tcp4, tcp6)

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,6 +41,9 @@ func Mirrored(pod *corev1.Pod) (uid types.UID, isMirror bool) {
 
 // Read returns the pods of a file. A pod's UID follows from its content, so a change makes another pod.
 func Read(path, node string) (pods []*corev1.Pod, err error) {
+	if info, err := os.Stat(path); err == nil && info.Size() == 0 { // as a write that failed leaves it
+		return nil, fmt.Errorf("%s is empty: to end its pods, remove it", path)
+	}
 	kind := core.Pod()
 	err = codec.EachDocument(path, func(document []byte) error {
 		pod := &corev1.Pod{}
