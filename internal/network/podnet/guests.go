@@ -54,9 +54,30 @@ func AttachGuest(cfg Config, n int, path string) error {
 		return fmt.Errorf("make a network namespace for node %d: %w", n, err)
 	}
 	_, err := connect(path, name, "", cfg.uplinkMTU(), cfg.Guest(1), func(link netlink.Link) (netip.Addr, error) {
-		return addr, netlink.RouteReplace(&netlink.Route{Dst: single(addr), LinkIndex: link.Attrs().Index, Scope: netlink.SCOPE_LINK, Src: cfg.Guest(1).AsSlice()})
+		return addr, errors.Join(pinNeighbour(link, addr, path),
+			netlink.RouteReplace(&netlink.Route{Dst: single(addr), LinkIndex: link.Attrs().Index, Scope: netlink.SCOPE_LINK, Src: cfg.Guest(1).AsSlice()}))
 	})
 	return err
+}
+
+// pinNeighbour spares the host ARP. It could ask from its gateway's address, which the guest knows
+// to lie behind the overlay, and under strict reverse-path filtering would not answer.
+func pinNeighbour(link netlink.Link, addr netip.Addr, path string) error {
+	namespace, err := netns.GetFromPath(path)
+	if err != nil {
+		return err
+	}
+	defer namespace.Close()
+	guest, err := netlink.NewHandleAt(namespace, unix.NETLINK_ROUTE)
+	if err != nil {
+		return err
+	}
+	defer guest.Close()
+	peer, err := guest.LinkByName(podLink)
+	if err != nil {
+		return err
+	}
+	return netlink.NeighSet(&netlink.Neigh{LinkIndex: link.Attrs().Index, IP: addr.AsSlice(), HardwareAddr: peer.Attrs().HardwareAddr, State: netlink.NUD_PERMANENT})
 }
 
 // DetachGuest lets go of such a namespace. It ends, with its links and rules, once nothing runs in it.
