@@ -65,8 +65,9 @@ func (c *cluster) holdings() []string {
 			_ = filepath.WalkDir(root, func(path string, _ fs.DirEntry, _ error) error { lines = append(lines, path); return nil })
 		}
 	}
-	// A restart gives new numbers to proa's processes and rules, and keeps the runtime's last log.
-	return slices.DeleteFunc(lines, regexp.MustCompile(`^process proa |^rule proa-\w+(-services)? |\.previous$`).MatchString)
+	// A restart gives new numbers to proa's processes and rules, and keeps the runtime's last log. The folder of
+	// volumes comes with the first.
+	return slices.DeleteFunc(lines, regexp.MustCompile(`^process proa |^rule proa-\w+(-services)? |\.previous$|node/volumes$`).MatchString)
 }
 
 // warmed returns the holdings once a pod has come and gone, and so made what all pods share.
