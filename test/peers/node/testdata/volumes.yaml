@@ -1,14 +1,14 @@
 - name: a ConfigMap that changes
   with: [&settings {apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {colour: red, size: "9"}}]
   pod:
-    containers: [{args: [ls /v, cat /v/colour, write /v/colour x, await /v/colour blue, ls /v], volumeMounts: &v [{name: v, mountPath: /v}]}]
+    containers: [{args: [ls /v, cat /v/colour, write /v/colour x, await /v/colour blue, cat /v/size], volumeMounts: &v [{name: v, mountPath: /v}]}]
     volumes: &config [{name: v, configMap: {name: settings}}]
   then:
   - {logs: "[colour size]\nred\nwrite: read-only file system"}
   - {apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {colour: blue}}}
   # Upstream looks again only after a minute, or when the pod changes.
   - {kubectl: [annotate, pod, pod, again=1], prints: pod/pod annotated}
-  - {status: &done "Succeeded Completed:0", logs: "…system\n[colour]"}
+  - {status: &done "Succeeded Completed:0", logs: "…system\ncat: no such file or directory"}
 - name: a missing ConfigMap, until it is made
   pod: {containers: [{args: [cat /v/colour], volumeMounts: *v}], volumes: *config}
   then:
