@@ -161,7 +161,7 @@ func (e *Endpoint) Custom() *kinds.Custom {
 
 // Len returns the number of objects of a stored resource.
 func (r *Registry) Len(resource schema.GroupVersionResource) int {
-	if e := r.endpoint(resource, ""); e != nil {
+	if e := r.endpoint(resource, ""); e != nil && e.stored != nil {
 		return e.stored.Len()
 	}
 	return 0

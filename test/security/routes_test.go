@@ -66,3 +66,12 @@ func TestEveryRouteRefusesThoseWithoutARole(t *testing.T) {
 		}
 	}
 }
+
+// What a list costs is weighed before it is served, also where nothing is stored to weigh.
+func TestResourcesThatStoreNothingCanBeAskedForAList(t *testing.T) {
+	t.Parallel()
+	admin := startWith(t, cluster.Config{})
+	admin.Do("GET", "/api/v1/componentstatuses", "").Is(200, "etcd-0")
+	admin.Do("GET", "/apis/authentication.k8s.io/v1/tokenreviews", "").Is(405)
+	admin.Do("DELETE", "/api/v1/componentstatuses", "").Is(405)
+}
