@@ -57,6 +57,14 @@ func TestScenariosAgreeWithUpstream(t *testing.T) {
 			c := newCluster(t)
 			systems[name](c)
 			results[name] = c.play(name)
+			// Upstream shows a pod's end a moment before, or after, that of its sandbox.
+			for _, status := range results[name] {
+				for i, condition := range status.Conditions {
+					if condition.Type == corev1.PodReadyToStartContainers && (status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed) {
+						status.Conditions[i].Status = ""
+					}
+				}
+			}
 			c.streams()
 		})
 	}
