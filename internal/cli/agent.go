@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/proa-run/proa/internal/fleet"
 	"github.com/proa-run/proa/internal/host"
 )
 
@@ -30,14 +31,14 @@ Ctrl-C stops the node and its pods. SIGTERM stops only proa, for a restart or an
 	addDataDirFlag(cmd, &config.DataDir)
 	addNodeFlags(flags, &config.Node)
 	flags.StringVar(&config.Server, "server", "", "the server's `URL`")
-	flags.StringVar(&config.Token, "token", "", "what \"proa token create\" printed (default $"+host.TokenVariable+")")
+	flags.StringVar(&config.Token, "token", "", "what \"proa token create\" printed (default $"+fleet.TokenVariable+")")
 	flags.StringVar(&config.Name, "node-name", "", "the node's name (default the host's)")
 	flags.Func("guest-of", "", func(text string) error { return json.Unmarshal([]byte(text), &config.Guest) })
 	flags.Lookup("guest-of").Hidden = true
 	return runsNode(cmd, new(bool), func(cmd *cobra.Command) (*host.Host, error) {
 		began := time.Now()
-		config.Token, config.Log = cmp.Or(config.Token, os.Getenv(host.TokenVariable)), logging.logger(cmd.ErrOrStderr())
-		_ = os.Unsetenv(host.TokenVariable) // the runtime would inherit it
+		config.Token, config.Log = cmp.Or(config.Token, os.Getenv(fleet.TokenVariable)), logging.logger(cmd.ErrOrStderr())
+		_ = os.Unsetenv(fleet.TokenVariable) // the runtime would inherit it
 		h, err := host.StartAgent(cmd.Context(), config)
 		if err == nil {
 			fmt.Fprintf(cmd.OutOrStdout(), "Ready in %s as the node %s.\n", time.Since(began).Round(time.Millisecond), h.NodeName)

@@ -2,15 +2,20 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/proa-run/proa/internal/tunnel"
 )
 
 // connection is the flags with which a command finds any cluster.
@@ -51,6 +56,32 @@ func (c *connection) open() (config *rest.Config, namespace string, err error) {
 	}
 	config, err = c.kubectl.ToRESTConfig()
 	return config, namespace, err
+}
+
+// call asks one of the routes that only proa has.
+func call[Out any](ctx context.Context, c *connection, method, path string, in any) (out Out, err error) {
+	server, err := c.remote()
+	if err != nil {
+		return out, err
+	}
+	ctx, cancel := c.bound(ctx)
+	defer cancel()
+	return tunnel.Ask[Out](ctx, server, method, path, in)
+}
+
+func (c *connection) remote() (tunnel.Remote, error) {
+	config, _, err := c.open()
+	if err != nil {
+		return tunnel.Remote{}, err
+	}
+	transport, err := rest.TransportFor(config)
+	return tunnel.Remote{Transport: transport, Base: strings.TrimSuffix(config.Host, "/")}, err
+}
+
+// bound applies --request-timeout.
+func (c *connection) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	timeout, _ := clientcmd.ParseTimeout(*c.kubectl.Timeout) // open has checked it
+	return context.WithTimeout(ctx, cmp.Or(timeout, time.Hour))
 }
 
 func exists(path string) bool {

@@ -36,10 +36,10 @@ func runsNode(cmd *cobra.Command, detached *bool, start func(*cobra.Command) (*h
 		if err != nil {
 			return err
 		}
-		<-cmd.Context().Done()
+		err = h.Wait(cmd.Context())
 		signal.Stop(interrupts)
 		if len(interrupts) == 0 {
-			return h.Stop()
+			return errors.Join(err, h.Stop())
 		}
 		fmt.Fprintln(cmd.ErrOrStderr(), "Stopping, with the pods of this machine.")
 		return h.Down()

@@ -37,7 +37,7 @@ func Main(args []string) int {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServerCommand(), newKubectlCommand(), newWhyCommand(), newWhatIfCommand(), newSchedulerCommand(), newSecretsCommand(), newTokenCommand(), newCRDCommand(), newEnvtestCommand(), newVersionCommand())
+	root.AddCommand(newServerCommand(), newKubectlCommand(), newWhyCommand(), newWhatIfCommand(), newSchedulerCommand(), newSecretsCommand(), newTokenCommand(), newMemberCommand(), newSnapshotCommand(), newCRDCommand(), newEnvtestCommand(), newVersionCommand())
 	root.AddCommand(nodeCommands()...)
 	root.SetArgs(args)
 	if err := root.ExecuteContext(ctx); err != nil {
@@ -52,4 +52,11 @@ func fail(err error) int {
 		return 2
 	}
 	return 1
+}
+
+// newGroup returns a command that only holds others.
+func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(commands...)
+	return cmd
 }

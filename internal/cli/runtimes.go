@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/proa-run/proa/internal/datadir"
 	"github.com/proa-run/proa/internal/fleet"
+	"github.com/proa-run/proa/internal/host"
 	"github.com/proa-run/proa/internal/network/podnet"
 	"github.com/proa-run/proa/internal/runtime"
 	"github.com/proa-run/proa/internal/tunnel"
@@ -71,8 +73,11 @@ func joinedStores(ctx context.Context, dataDir string) (stores []imageStore, err
 	if err != nil {
 		return nil, err
 	}
+	// A user who ran sudo may not read the name. This machine is then loaded twice, which does no harm.
+	kept, _ := host.KeptName(dataDir)
+	own := func(node *corev1.Node) bool { return node.Name == kept }
 	for _, node := range nodes.Items {
-		if node.Annotations[fleet.KeyAnnotation] == "" || podnet.IsGuest(&node) {
+		if !fleet.IsOurs(&node) || podnet.IsGuest(&node) || own(&node) {
 			continue
 		}
 		conn, err := runtime.DialThrough(func(ctx context.Context) (net.Conn, error) {

@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"time"
+	"net/http"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/discovery"
 
 	"github.com/proa-run/proa/internal/cluster"
 )
@@ -20,32 +18,15 @@ func newSecretsCommand() *cobra.Command {
 	}
 	connection, wantsJSON := addConnectionFlags(rotate), addOutputFlag(rotate)
 	rotate.RunE = func(cmd *cobra.Command, _ []string) error {
-		config, _, err := connection.open()
+		rotation, err := call[cluster.Rotation](cmd.Context(), connection, http.MethodPost, cluster.RotationPath, nil)
 		if err != nil {
-			return err
-		}
-		// Discovery would otherwise give up after half a minute.
-		config.Timeout = cmp.Or(config.Timeout, time.Hour)
-		server, err := discovery.NewDiscoveryClientForConfig(config)
-		if err != nil {
-			return err
-		}
-		result := server.RESTClient().Post().AbsPath(cluster.RotationPath).Do(cmd.Context())
-		if err := result.Error(); err != nil {
 			return fmt.Errorf("the rotation did not finish; no Secret is lost, and it can be run again: %w", err)
-		}
-		answer, _ := result.Raw()
-		var rotation cluster.Rotation
-		if err := json.Unmarshal(answer, &rotation); err != nil {
-			return err
 		}
 		if wantsJSON() {
 			return json.NewEncoder(cmd.OutOrStdout()).Encode(rotation)
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "The key is new, and every Secret (%d) is encrypted with it. Older backups need the former key.\n", rotation.Secrets)
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "The key is new, and every Secret (%d) is encrypted with it. A snapshot holds the keys of its own time.\n", rotation.Secrets)
 		return err
 	}
-	cmd := &cobra.Command{Use: "secrets", Short: "Look after the encryption of Secrets"}
-	cmd.AddCommand(rotate)
-	return cmd
+	return newGroup("secrets", "Look after the encryption of Secrets", rotate)
 }

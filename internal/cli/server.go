@@ -2,9 +2,11 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +15,8 @@ import (
 	"github.com/proa-run/proa/internal/controller/eventexpiry"
 	"github.com/proa-run/proa/internal/crd"
 	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/fleet"
+	"github.com/proa-run/proa/internal/snapshot"
 	"github.com/proa-run/proa/internal/store"
 )
 
@@ -26,7 +30,17 @@ func addServerFlags(cmd *cobra.Command) *serverFlags {
 	f := &serverFlags{logFlags: addLogFlags(cmd)}
 	c, flags := &f.config, cmd.Flags()
 	addDataDirFlag(cmd, &c.DataDir)
-	flags.StringVar(&c.Listen, "listen", cluster.DefaultListen, "the `host:port` of the API; port 0 picks a free one")
+	flags.StringVar(&c.Listen, "listen", "", "the `host:port` of the API; port 0 picks a free one (default "+cluster.DefaultListen+"; with --join, one that the others reach)")
+	flags.StringVar(&c.Join, "join", "", "the `URL` of a server whose cluster to join")
+	flags.StringVar(&c.Token, "token", "", "what \"proa token create --role server\" printed (default $"+fleet.TokenVariable+")")
+	flags.Uint16Var(&c.PeerPort, "peer-port", 0, "the `port` for other servers (default as before, or one that follows from the API's: 16443 for 6443)")
+	flags.StringSliceVar(&c.Etcd.URLs, "etcd-endpoints", nil, "the `URLs` of an external etcd, to use in place of the embedded one")
+	flags.StringVar(&c.Etcd.CAFile, "etcd-cafile", "", "a `file` with the authority of that etcd's certificates")
+	flags.StringVar(&c.Etcd.CertificateFile, "etcd-certfile", "", "a `file` with the certificate to show it")
+	flags.StringVar(&c.Etcd.KeyFile, "etcd-keyfile", "", "a `file` with that certificate's key")
+	flags.DurationVar(&c.Snapshots.Interval, "snapshot-interval", 0, "how often to save a snapshot (default never)")
+	flags.StringVar(&c.Snapshots.Dir, "snapshot-dir", "", "the `directory` for those (default snapshots in the data directory)")
+	flags.IntVar(&c.Snapshots.Keep, "snapshot-keep", snapshot.DefaultKeep, "how many of them to keep")
 	flags.TextVar(&c.ServiceCIDR, "service-cidr", netip.Prefix{}, "the `range` of Services' addresses, fixed at the first start (default 10.96.0.0/16)")
 	flags.TextVar(&c.PodCIDR, "pod-cidr", netip.Prefix{}, "the `range` of pods' addresses, fixed at the first start (default 10.244.0.0/16)")
 	flags.TextVar(&c.Advertise, "advertise-address", netip.Addr{}, "the `address` at which pods and other machines reach the server")
@@ -49,6 +63,10 @@ func addServerFlags(cmd *cobra.Command) *serverFlags {
 func (f *serverFlags) clusterConfig(log io.Writer) cluster.Config {
 	config := f.config
 	config.ConversionCache, config.Log = cmp.Or(config.ConversionCache, -1), f.logger(log)
+	if config.Join != "" {
+		config.Token = cmp.Or(config.Token, os.Getenv(fleet.TokenVariable))
+	}
+	_ = os.Unsetenv(fleet.TokenVariable) // the runtime would inherit it
 	return config
 }
 
@@ -56,7 +74,7 @@ func newServerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "server",
 		Short:   "Run the control plane alone, in the foreground; it needs no root",
-		Example: "  proa server --simulate 3",
+		Example: "  proa server --simulate 3\n  proa server --join https://192.0.2.1:6443 --token TOKEN",
 		Args:    cobra.NoArgs,
 	}
 	flags := addServerFlags(cmd)
@@ -69,8 +87,7 @@ func newServerCommand() *cobra.Command {
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Ready in %s at %s\nThe administrator's kubeconfig is %s\n",
 			time.Since(began).Round(time.Millisecond), c.RESTConfig().Host, c.Dir().Join(datadir.Kubeconfig))
-		<-cmd.Context().Done()
-		return c.Stop()
+		return errors.Join(c.Wait(cmd.Context()), c.Stop())
 	}
 	return cmd
 }

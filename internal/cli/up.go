@@ -47,6 +47,7 @@ pods keep running, and the next start takes them over.`,
 		up.host.Nodes = int(n)
 		return err
 	})
+	cmd.Flags().StringVar(&up.host.NodeName, "node-name", "", "the node's name, fixed at the first start (default the host's)")
 	cmd.Flags().TextVar(&up.host.NodeCIDR, "node-cidr", netip.Prefix{}, "the `range` of those nodes' addresses (default 10.243.0.0/24)")
 	cmd.Flags().StringArrayVar(&up.manifests, "apply", nil, "a `path` to apply once ready, as by kubectl apply -f; may be repeated")
 	return runsNode(cmd, &up.detach, up.start)

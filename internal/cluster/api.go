@@ -21,8 +21,9 @@ import (
 func (c *Cluster) buildAPI(context.Context) error {
 	c.admit()
 	paths := c.guards.accounts.Discovery()
-	paths["POST "+RotationPath] = http.HandlerFunc(c.serveRotation)
-	maps.Copy(paths, c.fleet.Routes())
+	for _, routes := range []map[string]http.Handler{c.adminRoutes(), c.fleet.Routes(), c.server.Routes()} {
+		maps.Copy(paths, routes)
+	}
 	c.registry.AddComputed(componentStatusKind(), c.componentStatuses)
 	c.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), storeMetrics{c})
 	c.api = httpapi.New(httpapi.Config{
@@ -33,11 +34,12 @@ func (c *Cluster) buildAPI(context.Context) error {
 		Seats:              c.config.Security.Seats,
 		Services:           c.services,
 		Paths:              paths,
+		FindNode:           c.findNode,
 		KubeletCertificate: clientCertificate(c.keys.CA, "kube-apiserver-kubelet-client", auth.Masters).get,
 		Metrics:            c.metrics.Registry,
 		Log:                c.config.Log,
 		Checks: []httpapi.Check{
-			{Name: "etcd", Vital: true, Run: c.store.Sync},
+			{Name: "etcd", Vital: true, Run: c.store.Check},
 			{Name: "parts", Run: c.checkStarted},
 		},
 	})
@@ -81,7 +83,7 @@ func (c *Cluster) componentStatuses() []registry.Object {
 	}
 	return []registry.Object{
 		status("controller-manager", c.switches.check(controllersGroup)),
-		status("etcd-0", c.store.Sync(context.Background())),
+		status("etcd-0", c.store.Check(context.Background())),
 		status("scheduler", c.switches.check(schedulerGroup)),
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/pki"
+	"github.com/proa-run/proa/internal/servers"
 )
 
 // addressCheck is how often the host's addresses are read for the `kubernetes` Service.
@@ -66,9 +67,13 @@ func (c *Cluster) keepCurrent(ctx context.Context, env *loop.Env) error {
 				return
 			case <-ticker.C:
 			}
-			if now := c.front.advertised(); now != address && !c.front.pinned.Load() {
+			if now := c.front.advertised(); now != address {
+				c.server.Describe(func(r *servers.Record) {
+					if r.API = now; r.Endpoint == address {
+						r.Endpoint = now
+					}
+				})
 				address = now
-				c.bootstrap.Advertise(now)
 			}
 			if time.Since(issued) < half {
 				continue

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,6 +22,7 @@ import (
 	"github.com/proa-run/proa/internal/datadir"
 	"github.com/proa-run/proa/internal/fleet"
 	"github.com/proa-run/proa/internal/httpapi"
+	"github.com/proa-run/proa/internal/kinds"
 	"github.com/proa-run/proa/internal/kinds/apiextensions"
 	"github.com/proa-run/proa/internal/kinds/builtin"
 	"github.com/proa-run/proa/internal/loop"
@@ -30,33 +30,39 @@ import (
 	"github.com/proa-run/proa/internal/node/usage"
 	"github.com/proa-run/proa/internal/pki"
 	"github.com/proa-run/proa/internal/registry"
+	"github.com/proa-run/proa/internal/servers"
 	"github.com/proa-run/proa/internal/store"
+	"github.com/proa-run/proa/internal/store/etcd"
 	"github.com/proa-run/proa/internal/webhook"
 )
 
 // Cluster is a running control plane.
 type Cluster struct {
-	config      Config
-	dir         *datadir.Dir
-	keys        *pki.Keys
-	store       *store.Store
-	fence       *store.Fence
-	registry    *registry.Registry
-	metrics     *loop.Metrics
-	api         *httpapi.Server
-	front       *front
-	bootstrap   *bootstrap.Keeper
-	admin       atomic.Pointer[rest.Config]
-	guards      guards
-	rotating    sync.Mutex
-	switches    switches
-	scheduler   loop.Part
-	services    *webhook.Services
-	usage       usage.Sources
-	fleet       *fleet.Fleet
-	ports       ports.Book
-	nodeAddress atomic.Pointer[netip.Addr]
-	ready       atomic.Bool
+	config     Config
+	dir        *datadir.Dir
+	keys       *pki.Keys
+	store      *store.Store
+	server     *servers.Server
+	leadership leadership
+	simulation simulation
+	kinds      []*kinds.Kind
+	registry   *registry.Registry
+	metrics    *loop.Metrics
+	api        *httpapi.Server
+	front      *front
+	bootstrap  *bootstrap.Keeper
+	admin      atomic.Pointer[rest.Config]
+	guards     guards
+	switches   switches
+	scheduler  loop.Part
+	services   *webhook.Services
+	usage      usage.Sources
+	fleet      *fleet.Fleet
+	ports      ports.Book
+	ready      atomic.Bool
+	// life ends, with the cause, if the server cannot go on.
+	life context.Context
+	fail context.CancelCauseFunc
 	// quotaLocks are shared by the admission plugin and the controller.
 	quotaLocks quota.Locks
 
@@ -68,16 +74,21 @@ type Cluster struct {
 
 // Start returns a cluster that is ready. ctx bounds the start, not the cluster's life.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	config, err := config.Resolve()
+	config, err := config.Resolve(ctx)
 	if err != nil {
 		return nil, err
 	}
 	c := &Cluster{config: config, metrics: loop.NewMetrics(), switches: switches{off: config.Disable, kept: config.Keep}}
+	c.life, c.fail = context.WithCancelCause(context.Background())
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(c.life, func() { cancel(context.Cause(c.life)) })()
 	for _, step := range []func(context.Context) error{
-		c.configureScheduler, c.readSecurity, c.openDir, c.listen, c.openStore, c.buildGuards, c.buildFleet, c.buildAPI, c.startParts, c.awaitDefaultAccount, c.serve,
+		c.configureScheduler, c.readSecurity, c.openDir, c.listen, c.openStore, c.buildRegistry, c.buildGuards, c.buildFleet, c.buildAPI,
+		c.startParts, c.enter, c.elect, c.awaitDefaultAccount, c.serve,
 	} {
 		if err := step(ctx); err != nil {
-			return nil, errors.Join(err, c.Stop())
+			return nil, errors.Join(cmp.Or(context.Cause(c.life), err), c.Retreat(), c.Stop())
 		}
 	}
 	c.ready.Store(true)
@@ -89,6 +100,11 @@ func (c *Cluster) openDir(context.Context) (err error) {
 		return err
 	}
 	c.onStop(c.dir.Close)
+	if w := c.config.welcome; w != nil {
+		if err := w.Install(c.dir, c.config.Security.SecretsKeyFile, c.config.Listen); err != nil {
+			return err
+		}
+	}
 	if c.keys, err = pki.Load(c.dir, c.config.Security.SecretsKeyFile); err == nil {
 		c.keys.CA.Life = cmp.Or(c.config.Security.CertificateLife, c.keys.CA.Life)
 		c.keys.FrontProxy.Life = c.keys.CA.Life
@@ -97,24 +113,62 @@ func (c *Cluster) openDir(context.Context) (err error) {
 }
 
 func (c *Cluster) openStore(ctx context.Context) (err error) {
-	served := builtin.Kinds(builtin.Ranges{ServiceCIDR: c.config.ServiceCIDR, NodePorts: nodePorts})
-	c.store, err = store.Open(ctx, store.Config{
-		Dir: c.dir.Join(datadir.Etcd), Resources: registry.Stored(served), SecretKeys: c.keys.Secrets,
-		NewCustom: func() store.Object { return &custom.Object{} },
-		Quota:     c.config.StoreQuota, Retention: c.config.Retention, Log: c.config.Log, OnSharedChange: c.config.OnSharedChange,
-	})
-	if err != nil {
+	c.kinds = builtin.Kinds(builtin.Ranges{ServiceCIDR: c.config.ServiceCIDR, NodePorts: nodePorts})
+	config := servers.Config{
+		Dir: c.dir, Keys: c.keys, Ready: c.ready.Load, Log: c.config.Log,
+		API: c.front.bound(), Advertise: c.config.Advertise, Reachable: c.front.advertised().Addr(), PeerPort: c.config.PeerPort,
+		Store: store.Config{
+			Resources: registry.Stored(c.kinds), NewCustom: func() store.Object { return &custom.Object{} }, Fail: c.fail,
+			Quota: c.config.StoreQuota, Retention: c.config.Retention, Log: c.config.Log, OnSharedChange: c.config.OnSharedChange,
+		},
+	}
+	if len(c.config.Etcd.URLs) > 0 {
+		if config.External, err = etcd.Dial(ctx, c.config.Etcd); err != nil {
+			return err
+		}
+	}
+	if c.server, err = servers.New(config); err != nil {
 		return err
 	}
-	c.onStop(func() error { c.store.Close(); return nil })
-	c.registry = registry.New(c.store, served, c.config.Clock)
-	c.fence, err = c.store.NewFence(ctx)
+	c.store = c.server.Store
+	c.onStop(c.server.Close)
+	// The wait for other servers may be long, and whoever asks meanwhile should hear so.
+	if c.server.HasPeers() {
+		if err := c.openFront(); err != nil {
+			return err
+		}
+	}
+	return c.server.Open(ctx)
+}
+
+func (c *Cluster) buildRegistry(context.Context) error {
+	c.registry = registry.New(c.store, c.kinds, c.config.Clock)
 	c.services = webhook.NewServices(c.Client("webhook"))
 	c.registry.Define(apiextensions.Resource, crd.New(crd.Config{
 		Services: c.services, CacheBytes: max(c.config.ConversionCache, 0), CacheTTL: c.config.ConversionTTL, Clock: c.config.Clock, Metrics: c.metrics,
 	}).Define)
-	return err
+	return nil
 }
+
+// Wait returns when ctx ends or, with the cause, when the server cannot go on and should be stopped.
+func (c *Cluster) Wait(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+	case <-c.life.Done():
+	}
+	return context.Cause(c.life)
+}
+
+// Retreat leaves a cluster that this start has joined. Call it before Stop if the start fails after all.
+func (c *Cluster) Retreat() error {
+	if c.server == nil {
+		return nil
+	}
+	return c.server.Retreat()
+}
+
+// Server returns this one among the cluster's.
+func (c *Cluster) Server() *servers.Server { return c.server }
 
 // onStop adds to what Stop does, and reports whether Stop is still to come.
 func (c *Cluster) onStop(undo func() error) bool {
@@ -147,10 +201,7 @@ func (c *Cluster) Dir() *datadir.Dir { return c.dir }
 func (c *Cluster) RESTConfig() *rest.Config { return rest.CopyConfig(c.admin.Load()) }
 
 // Client returns a local client, which writes as a field manager of the given name.
-func (c *Cluster) Client(name string) client.Interface { return c.registry.Client(name, c.fence) }
-
-// AttachNode makes a node's logs and streams reachable. The handler serves the routes of upstream's kubelet.
-func (c *Cluster) AttachNode(name string, handler http.Handler) { c.api.AttachNode(name, handler) }
+func (c *Cluster) Client(name string) client.Interface { return c.registry.Client(name, nil) }
 
 // ReportUsage feeds the metrics API and the autoscaler from source too.
 func (c *Cluster) ReportUsage(source usage.Source) error {

@@ -2,9 +2,11 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/netip"
 	"time"
 
@@ -15,7 +17,11 @@ import (
 	"github.com/proa-run/proa/internal/controller/eventexpiry"
 	"github.com/proa-run/proa/internal/crd"
 	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/node/simulated"
+	"github.com/proa-run/proa/internal/servers"
+	"github.com/proa-run/proa/internal/snapshot"
 	"github.com/proa-run/proa/internal/store"
+	"github.com/proa-run/proa/internal/store/etcd"
 )
 
 // DefaultListen is where a server listens unless told otherwise.
@@ -30,7 +36,8 @@ var (
 // Config describes a cluster. Only DataDir is required.
 type Config struct {
 	DataDir string
-	// Listen is a host and a port. Port 0 picks a free one.
+	// Listen is a host and a port. Port 0 picks a free one. The default is [DefaultListen] or, for a
+	// server that joins, the first free port from there on, at an address that the others reach.
 	Listen string
 	// Advertise is where pods and other machines reach the server, if not at the first address that it listens on.
 	Advertise netip.Addr
@@ -49,6 +56,16 @@ type Config struct {
 	Disable []string
 	// Keep names parts that run although their group is disabled.
 	Keep []string
+
+	// Join is the URL of a server whose cluster this one is to join, with Token.
+	Join, Token string
+	// PeerPort is where other servers reach this one. 0 chooses one.
+	PeerPort uint16
+	// Etcd names an external one, to use in place of the embedded.
+	Etcd      etcd.Endpoints
+	Snapshots snapshot.Schedule
+	// welcome is what the token was traded for.
+	welcome *servers.Welcome
 
 	Security Security
 	// ConversionCache bounds, in bytes, the custom objects that are kept in other versions. A negative size keeps none.
@@ -73,20 +90,28 @@ type Config struct {
 }
 
 // Resolve returns the config with its defaults filled in. The ranges of an existing data directory
-// are its own.
-func (c Config) Resolve() (Config, error) {
+// are its own, and those of a server that joins are the cluster's, which it asks for.
+func (c Config) Resolve(ctx context.Context) (Config, error) {
 	if c.DataDir == "" {
 		return c, errors.New("no data directory is named")
 	}
-	if dir, err := datadir.Inspect(c.DataDir); err == nil {
-		if dir.IsAgents() {
-			return c, fmt.Errorf("%s belongs to an agent: use `proa agent`, or another --data-dir", dir.Path)
-		}
-		c.ServiceCIDR, c.PodCIDR = cmp.Or(c.ServiceCIDR, dir.ServiceCIDR), cmp.Or(c.PodCIDR, dir.PodCIDR)
-		if c.ServiceCIDR != dir.ServiceCIDR || c.PodCIDR != dir.PodCIDR {
-			return c, fmt.Errorf("the cluster in %s was made with the Service range %s and the pod range %s, which cannot change", dir.Path, dir.ServiceCIDR, dir.PodCIDR)
+	dir, unmade := datadir.Inspect(c.DataDir)
+	if unmade == nil {
+		if err := c.follow(dir); err != nil {
+			return c, err
 		}
 	}
+	if c.Join != "" && c.welcome == nil {
+		if err := c.apply(ctx); err != nil {
+			return c, err
+		}
+	}
+	if unmade == nil && c.welcome == nil {
+		if err := c.fixRanges("in "+dir.Path, dir.ServiceCIDR, dir.PodCIDR); err != nil {
+			return c, err
+		}
+	}
+	c.StoreQuota = cmp.Or(c.StoreQuota, store.DefaultQuota())
 	c.Listen = cmp.Or(c.Listen, DefaultListen)
 	c.ServiceCIDR, c.PodCIDR = cmp.Or(c.ServiceCIDR, defaultServiceCIDR), cmp.Or(c.PodCIDR, defaultPodCIDR)
 	c.EventTTL, c.Retention = cmp.Or(c.EventTTL, eventexpiry.DefaultTTL), cmp.Or(c.Retention, store.DefaultRetention)
@@ -95,6 +120,63 @@ func (c Config) Resolve() (Config, error) {
 	c.Clock = cmp.Or[clock.WithTicker](c.Clock, clock.RealClock{})
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	return c, c.check()
+}
+
+// follow takes over what a data directory has settled.
+func (c *Config) follow(dir *datadir.Dir) error {
+	place, err := servers.ReadPlace(dir)
+	switch external := len(c.Etcd.URLs) > 0; {
+	case dir.IsAgents():
+		return fmt.Errorf("%s belongs to an agent: use `proa agent`, or another --data-dir", dir.Path)
+	case dir.Has(datadir.Restoring):
+		return fmt.Errorf("a restore into %s has not finished: run it again, with --force", dir.Path)
+	case place.External && !external:
+		return fmt.Errorf("the cluster of %s is in an external etcd: give --etcd-endpoints", dir.Path)
+	case dir.HasData() && !place.External && external && err == nil:
+		return fmt.Errorf("%s holds a cluster in its own etcd: leave --etcd-endpoints out, or choose another --data-dir", dir.Path)
+	}
+	c.Listen = cmp.Or(c.Listen, place.Listen)
+	return err
+}
+
+func (c *Config) fixRanges(where string, services, pods netip.Prefix) error {
+	if c.ServiceCIDR, c.PodCIDR = cmp.Or(c.ServiceCIDR, services), cmp.Or(c.PodCIDR, pods); c.ServiceCIDR != services || c.PodCIDR != pods {
+		return fmt.Errorf("the cluster %s was made with the Service range %s and the pod range %s, which cannot change", where, services, pods)
+	}
+	return nil
+}
+
+// apply trades the token, unless that was done at an earlier start.
+func (c *Config) apply(ctx context.Context) (err error) {
+	c.welcome, err = servers.Apply(ctx, c.DataDir, c.Join, c.Token)
+	switch external := len(c.Etcd.URLs) > 0; {
+	case c.welcome == nil:
+		return err
+	case c.welcome.External && !external:
+		return errors.New("that cluster is in an external etcd: give this server --etcd-endpoints too")
+	case !c.welcome.External && external:
+		return errors.New("that cluster has its own etcd: leave --etcd-endpoints out")
+	}
+	if c.Listen == "" {
+		c.Listen = listenBeside(c.welcome.Hosts[0].Addr())
+	}
+	return c.fixRanges("at "+c.Join, c.welcome.Cluster.Services, c.welcome.Cluster.Pods)
+}
+
+// listenBeside returns an address for the API that is as widely reachable as another server is.
+func listenBeside(other netip.Addr) string {
+	usual := netip.MustParseAddrPort(DefaultListen)
+	host := usual.Addr()
+	if !other.IsLoopback() {
+		host = netip.IPv4Unspecified()
+	}
+	for port := usual.Port(); port < usual.Port()+100; port++ {
+		address := netip.AddrPortFrom(host, port).String()
+		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
+			return address
+		}
+	}
+	return netip.AddrPortFrom(host, usual.Port()).String()
 }
 
 func (c Config) check() error {
@@ -110,11 +192,19 @@ func (c Config) check() error {
 		return fmt.Errorf("--advertise-address %s must be an IPv4 address that other machines can reach", c.Advertise)
 	case c.IngressHTTPPort == c.IngressHTTPSPort:
 		return errors.New("the Ingress needs one port for HTTP and another for HTTPS")
-	case c.Simulate < 0:
-		return fmt.Errorf("cannot simulate %d nodes", c.Simulate)
+	case c.Simulate < 0 || c.Simulate > simulated.MaxNodes:
+		return fmt.Errorf("cannot simulate %d nodes: the number must be from 0 to %d", c.Simulate, simulated.MaxNodes)
+	case c.Token != "" && c.Join == "":
+		return errors.New("--token needs --join, with the URL of a server")
+	case len(c.Etcd.URLs) == 0 && c.Etcd.CAFile+c.Etcd.CertificateFile+c.Etcd.KeyFile != "":
+		return errors.New("etcd's certificates need --etcd-endpoints")
+	case c.Snapshots.Interval != 0 && c.Snapshots.Interval < time.Second, c.Snapshots.Keep < 0:
+		return errors.New("snapshots must be at least 1s apart, and at least one must be kept")
+	case c.Snapshots.Interval == 0 && c.Snapshots.Dir != "":
+		return errors.New("--snapshot-dir needs --snapshot-interval")
 	case c.EventTTL < 0, c.Retention < 0, c.NodeGracePeriod < 0, c.ConversionTTL < 0:
 		return errors.New("no time to live, retention or grace period can be negative")
-	case c.StoreQuota != 0 && c.StoreQuota < 1<<20:
+	case c.StoreQuota < 1<<20:
 		return errors.New("the store's quota must be at least 1 MiB")
 	}
 	return nil

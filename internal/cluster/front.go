@@ -3,8 +3,10 @@ package cluster
 import (
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -16,9 +18,15 @@ import (
 	"syscall"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/proa-run/proa/internal/auth"
 	"github.com/proa-run/proa/internal/fleet"
+	"github.com/proa-run/proa/internal/httpapi"
 	"github.com/proa-run/proa/internal/kinds/core"
+	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/servers"
 )
 
 const (
@@ -35,8 +43,11 @@ type front struct {
 	serving  sync.WaitGroup
 	// advertise is the address that the user has named, if any.
 	advertise netip.Addr
-	// pinned is set once the `kubernetes` Service leads to an address of the cluster's own.
-	pinned atomic.Bool
+	// api is nil until the server has started.
+	api atomic.Pointer[httpapi.Server]
+	// also holds, as keys, further addresses for the certificate.
+	also  sync.Map
+	close func() error
 }
 
 // listen takes the port before anything slow happens, so that a taken one fails at once. Clients
@@ -122,11 +133,49 @@ func (c *Cluster) hosts() []string {
 	for _, address := range append(c.front.addresses(), c.config.ExtraIPs...) {
 		hosts = append(hosts, address.String())
 	}
+	for address := range c.front.also.Range {
+		hosts = append(hosts, address.(netip.Addr).String())
+	}
 	return append(hosts, c.config.Security.Hosts...)
 }
 
 // serve writes the kubeconfig, and opens the API.
 func (c *Cluster) serve(context.Context) error {
+	if err := c.writeKubeconfig(); err != nil {
+		return fmt.Errorf("cannot write the kubeconfig: %w", err)
+	}
+	if c.config.Snapshots.Interval > 0 {
+		if err := c.runAll(loop.Part{Name: "snapshots", Start: c.config.Snapshots.Of(c.snapshotSource())}); err != nil {
+			return err
+		}
+	}
+	c.front.api.Store(c.api)
+	if c.front.server == nil {
+		return c.openFront()
+	}
+	// It must close before the parts stop.
+	c.onStop(c.front.close)
+	return nil
+}
+
+func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if api := f.api.Load(); api != nil {
+		api.ServeHTTP(w, r)
+		return
+	}
+	if r.URL.Path == "/livez" {
+		_, _ = io.WriteString(w, "ok")
+		return
+	}
+	status := apierrors.NewServiceUnavailable("the server is starting, and waits for a majority of the servers").Status()
+	status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(http.StatusServiceUnavailable)
+	_ = json.NewEncoder(w).Encode(status)
+}
+
+// openFront begins to answer.
+func (c *Cluster) openFront() error {
 	own := &renewing{hosts: c.hosts, issue: c.keys.CA.IssueServer}
 	certificate := own
 	if s := c.config.Security; s.CertificateFile != "" {
@@ -141,13 +190,10 @@ func (c *Cluster) serve(context.Context) error {
 	if _, err := certificate.get(); err != nil {
 		return err
 	}
-	if err := c.writeKubeconfig(); err != nil {
-		return fmt.Errorf("cannot write the kubeconfig: %w", err)
-	}
 	requests, endRequests := context.WithCancel(context.Background())
 	f := c.front
 	f.server = &http.Server{
-		Handler:     c.api,
+		Handler:     f,
 		BaseContext: func(net.Listener) context.Context { return requests },
 		ConnContext: func(ctx context.Context, _ net.Conn) context.Context { return auth.WithConnection(ctx) },
 		TLSConfig: &tls.Config{
@@ -160,16 +206,19 @@ func (c *Cluster) serve(context.Context) error {
 		ErrorLog:          slog.NewLogLogger(c.config.Log.Handler(), slog.LevelDebug),
 	}
 	c.accept(f.listener)
-	c.onStop(func() error {
+	f.close = sync.OnceValue(func() error {
 		// Watches would never finish by themselves. A write that has reached etcd still does.
 		endRequests()
 		ctx, cancel := context.WithTimeout(context.Background(), drainTime)
 		defer cancel()
-		c.api.Drain(ctx)
+		if api := f.api.Load(); api != nil {
+			api.Drain(ctx)
+		}
 		err := f.server.Close()
 		f.serving.Wait()
 		return err
 	})
+	c.onStop(f.close)
 	return nil
 }
 
@@ -199,10 +248,10 @@ func (c *Cluster) ListenAlso(address netip.Addr) (netip.AddrPort, error) {
 // ServePodsAt makes the `kubernetes` Service lead to an address of the cluster's own, which outlasts
 // the host's, unless the user has named one.
 func (c *Cluster) ServePodsAt(address netip.Addr) error {
+	c.front.also.Store(address, true)
 	also, err := c.ListenAlso(address)
 	if err == nil && !c.config.Advertise.IsValid() {
-		c.front.pinned.Store(true)
-		c.bootstrap.Advertise(also)
+		c.server.Describe(func(r *servers.Record) { r.Endpoint = also })
 	}
 	return err
 }

@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -12,46 +14,57 @@ import (
 	"github.com/proa-run/proa/internal/network/ports"
 	"github.com/proa-run/proa/internal/network/proxy"
 	"github.com/proa-run/proa/internal/node/localdisk"
+	"github.com/proa-run/proa/internal/servers"
 )
 
 // buildFleet readies the server for agents. What only real nodes need starts with the first of them.
 func (c *Cluster) buildFleet(context.Context) error {
-	id, err := strconv.ParseUint(c.dir.ID[:6], 16, 24)
+	id, err := strconv.ParseUint(c.server.Cluster.ID[:6], 16, 24)
 	c.fleet = &fleet.Fleet{
 		Terms:  fleet.Terms{Pods: c.config.PodCIDR, Services: c.config.ServiceCIDR, Overlay: uint32(id)},
 		Client: c.Client("fleet"), Authority: c.keys.CA, Clock: c.config.Clock, LoopbackOnly: c.front.bound().Addr().IsLoopback(),
-		Prepare: sync.OnceValue(c.startNodeParts), Attach: c.AttachNode,
+		Prepare: sync.OnceValue(c.startNodeParts), Store: c.store, Peers: c.server.Peers,
+		Servers: func() []netip.AddrPort { return ofServers(c, func(r servers.Record) netip.AddrPort { return r.API }) },
 	}
 	for _, name := range []string{fleet.DNS, fleet.Ingress, fleet.Storage, fleet.Metrics, fleet.LoadBalancer} {
 		if !c.switches.on(name, name) {
 			c.fleet.Disabled = append(c.fleet.Disabled, name)
 		}
 	}
+	c.server.Handle(c.fleet.PeerRoutes())
 	c.services.DialWith(c.fleet.Dial)
 	return err
 }
 
 func (c *Cluster) startNodeParts() error {
-	address := c.front.advertised().Addr()
-	if own := c.nodeAddress.Load(); own != nil && !c.config.Advertise.IsValid() {
-		address = *own
+	reachable := c.server.Own().API.Addr()
+	c.server.Describe(func(r *servers.Record) { r.Ingress = cmp.Or(r.Ingress, reachable) })
+	included := func(parts ...loop.Part) []loop.Part {
+		return slices.DeleteFunc(parts, func(part loop.Part) bool { return !c.fleet.Includes(part.Name) })
 	}
-	for _, part := range []loop.Part{
-		{Name: "provided", Start: c.fleet.Provide},
-		{Name: "policy-planner", Start: c.fleet.Planner.Start},
-		{Name: fleet.Storage, Start: localdisk.Config{DiskOf: c.fleet.DiskOf}.Start},
-		{Name: fleet.LoadBalancer, Start: proxy.StartBalancer},
-		{Name: fleet.Ingress, Start: ingress.Config{
-			HTTPPort: c.config.IngressHTTPPort, HTTPSPort: c.config.IngressHTTPSPort, Address: address, Services: c.services, Ports: &c.ports,
-		}.Start},
-	} {
-		if c.fleet.Includes(part.Name) {
-			if _, err := c.Run(part); err != nil {
-				return err
-			}
-		}
+	err := c.whileLeading(included(
+		loop.Part{Name: "provided", Start: c.fleet.Provide},
+		loop.Part{Name: fleet.Storage, Start: localdisk.Config{DiskOf: c.fleet.DiskOf}.Start},
+		loop.Part{Name: fleet.LoadBalancer, Start: proxy.StartBalancer})...)
+	if err != nil {
+		return err
 	}
-	return c.ReportUsage(&c.fleet.Usage)
+	entry := ingress.Config{
+		HTTPPort: c.config.IngressHTTPPort, HTTPSPort: c.config.IngressHTTPSPort, Services: c.services, Ports: &c.ports,
+		Address: func() netip.Addr { return c.server.Own().Ingress }, Changed: c.store.NotesChanged,
+		Others: func() []netip.Addr {
+			return ofServers(c, func(r servers.Record) (address netip.Addr) {
+				if r.Name != c.server.Name {
+					address = r.Ingress
+				}
+				return address
+			})
+		},
+	}
+	return cmp.Or(c.ReportUsage(&c.fleet.Usage), c.runAll(included(
+		loop.Part{Name: "policy-planner", Start: c.fleet.Planner.Start},
+		loop.Part{Name: fleet.Metrics, Start: c.fleet.GatherUsage},
+		loop.Part{Name: fleet.Ingress, Start: entry.Start})...))
 }
 
 // Fleet returns the server's side of its real nodes.
@@ -59,6 +72,6 @@ func (c *Cluster) Fleet() *fleet.Fleet { return c.fleet }
 
 // AddOwnNode prepares for a node in this process, and returns the book in which it holds ports.
 func (c *Cluster) AddOwnNode(address netip.Addr) (*ports.Book, error) {
-	c.nodeAddress.Store(&address)
+	c.server.Describe(func(r *servers.Record) { r.Ingress = cmp.Or(c.config.Advertise, address) })
 	return &c.ports, c.fleet.Prepare()
 }

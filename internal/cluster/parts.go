@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/proa-run/proa/internal/controller/eventexpiry"
 	"github.com/proa-run/proa/internal/controller/roles"
 	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/store"
 )
 
 // The groups of parts that Config.Disable can name.
@@ -33,32 +35,30 @@ const accountsPart = "serviceaccount"
 // accountWait bounds the wait for that account. If it cannot be made, the server must still start.
 const accountWait = 10 * time.Second
 
+// startParts starts what every server runs, and lists what the leader does.
 func (c *Cluster) startParts(context.Context) error {
-	c.bootstrap = bootstrap.New(c.config.ServiceCIDR, c.front.advertised(), apiservices.Trust(slices.Concat(c.keys.CA.PEM, c.guards.clientCAs), c.keys.FrontProxy.PEM))
-	parts := []loop.Part{
-		{Name: "bootstrap", Start: c.bootstrap.Start}, {Name: "default-roles", Start: roles.Restore}, {Name: "renewal", Start: c.keepCurrent},
-		{Name: "definitions", Start: definitions.Start},
-		{Name: "aggregator", Start: apiservices.Config{Services: c.services, Certificate: clientCertificate(c.keys.FrontProxy, apiservices.ProxyName).get, Serve: c.api.Aggregate}.Start},
-	}
-	add := func(group string, members []loop.Part) {
-		c.switches.known = append(c.switches.known, group)
+	c.bootstrap = bootstrap.New(c.config.ServiceCIDR, apiservices.Trust(slices.Concat(c.keys.CA.PEM, c.guards.clientCAs), c.keys.FrontProxy.PEM))
+	leading := []loop.Part{{Name: "bootstrap", Start: c.bootstrap.Start}, {Name: "default-roles", Start: roles.Restore}, {Name: "definitions", Start: definitions.Start}}
+	add := func(group string, members ...loop.Part) {
 		for _, part := range members {
 			if c.switches.on(part.Name, group) {
-				parts = append(parts, part)
+				leading = append(leading, part)
 			}
 		}
 	}
-	nodes, err := c.simulatedNodes()
-	if err != nil {
+	add("event-expiry", loop.Part{Name: "event-expiry", Start: eventexpiry.After(c.config.EventTTL)})
+	add(controllersGroup, slices.Concat(c.healingControllers(&c.usage), c.workloadControllers())...)
+	add(schedulerGroup, c.scheduler)
+	c.buildSimulation()
+	if err := cmp.Or(c.switches.checkNames(), c.whileLeading(leading...)); err != nil {
 		return err
 	}
-	add("event-expiry", []loop.Part{{Name: "event-expiry", Start: eventexpiry.After(c.config.EventTTL)}})
-	add(controllersGroup, slices.Concat(c.healingControllers(&c.usage), c.workloadControllers()))
-	add(schedulerGroup, []loop.Part{c.scheduler})
-	add(nodesGroup, nodes)
-	if err := c.switches.checkNames(); err != nil {
-		return err
-	}
+	return c.runAll(
+		loop.Part{Name: "renewal", Start: c.keepCurrent},
+		loop.Part{Name: "aggregator", Start: apiservices.Config{Services: c.services, Certificate: clientCertificate(c.keys.FrontProxy, apiservices.ProxyName).get, Serve: c.api.Aggregate}.Start})
+}
+
+func (c *Cluster) runAll(parts ...loop.Part) error {
 	for _, part := range parts {
 		if _, err := c.Run(part); err != nil {
 			return err
@@ -67,10 +67,13 @@ func (c *Cluster) startParts(context.Context) error {
 	return nil
 }
 
-// Run starts a part. It runs until stop is called, or the cluster stops.
+func (c *Cluster) env(name string, fence *store.Fence) *loop.Env {
+	return &loop.Env{Name: name, Client: c.registry.Client(name, fence), Clock: c.config.Clock, Log: c.config.Log.With("part", name), Metrics: c.metrics}
+}
+
+// Run starts a part, whether or not this server leads. It runs until stop is called, or the cluster stops.
 func (c *Cluster) Run(part loop.Part) (stop func(), err error) {
-	env := &loop.Env{Name: part.Name, Client: c.Client(part.Name), Clock: c.config.Clock, Log: c.config.Log.With("part", part.Name), Metrics: c.metrics}
-	if stop, err = part.Run(env); err == nil && !c.onStop(func() error { stop(); return nil }) {
+	if stop, err = part.Run(c.env(part.Name, nil)); err == nil && !c.onStop(func() error { stop(); return nil }) {
 		stop()
 		return nil, fmt.Errorf("cannot start %s: the cluster has stopped", part.Name)
 	}

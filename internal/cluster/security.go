@@ -21,6 +21,7 @@ import (
 	"github.com/proa-run/proa/internal/auth/tokens"
 	"github.com/proa-run/proa/internal/crd"
 	"github.com/proa-run/proa/internal/registry"
+	"github.com/proa-run/proa/internal/servers"
 )
 
 // DefaultModes are the authorizers that run unless others are named.
@@ -133,8 +134,9 @@ func (c *Cluster) buildGuards(context.Context) (err error) {
 	if g.accounts, err = tokens.NewAccounts(c.keys.Signing, s.Issuer, s.Audiences, local, c.config.Clock); err != nil {
 		return err
 	}
-	g.Tokens = append([]auth.TokenSource{g.accounts.Identify, tokens.Bootstrap(local, c.config.Clock)}, g.Tokens...)
+	g.Tokens = append([]auth.TokenSource{g.accounts.Identify, c.server.Identify, tokens.Bootstrap(local, c.config.Clock)}, g.Tokens...)
 	g.roles = rbac.New(c.registry, local)
+	g.chain = auth.Chain{servers.Authorize}
 	for _, mode := range s.Modes {
 		g.chain = append(g.chain, map[string]auth.Authorizer{
 			"Node": auth.Nodes(local), "RBAC": g.roles.Authorize, "Webhook": g.outside,

@@ -21,8 +21,8 @@ import (
 )
 
 // Format is the version of the directory's layout, and of all that is stored in it.
-// Format 2 added two keys.
-const Format = 2
+// Format 2 added two keys, and 3 what several servers need.
+const Format = 3
 
 // What a data directory holds.
 const (
@@ -34,16 +34,22 @@ const (
 	Keys       = "keys"
 	Runtime    = "runtime"
 	Node       = "node"
+	// Place is there once a server has peers, or an external etcd.
+	Place = "server.json"
+	// Restoring is where a restore works. Nothing starts while it exists.
+	Restoring = "restoring"
+	// Snapshots holds backups, which no reset removes.
+	Snapshots = "snapshots"
 	// Guests holds a data directory for each further node of the machine.
 	Guests = "nodes"
 	// Identity is in Node, and only an agent has it.
 	Identity = "identity.json"
 )
 
-// Names returns every name that proa makes at the top of a data directory. The marker is last.
+// Names returns every name that proa makes at the top of a data directory, but for Snapshots. The marker is last.
 func Names() []string {
 	return []string{
-		Guests, Runtime, Node, Etcd, Keys, LogFile, Kubeconfig, Kubeconfig + pendingSuffix,
+		Guests, Runtime, Node, Etcd, Keys, Restoring, Place, Place + pendingSuffix, LogFile, Kubeconfig, Kubeconfig + pendingSuffix,
 		LockFile, MarkerFile + pendingSuffix, MarkerFile,
 	}
 }
@@ -73,10 +79,16 @@ type Dir struct {
 func (d *Dir) Join(names ...string) string { return filepath.Join(d.Path, filepath.Join(names...)) }
 
 // IsAgents reports whether the directory is that of an agent, and so holds no cluster.
-func (d *Dir) IsAgents() bool {
-	_, err := os.Stat(d.Join(Node, Identity))
-	return err == nil
+func (d *Dir) IsAgents() bool { return d.Has(Node, Identity) }
+
+// Has reports whether something is in the directory.
+func (d *Dir) Has(names ...string) bool {
+	_, err := os.Lstat(d.Join(names...))
+	return !errors.Is(err, fs.ErrNotExist)
 }
+
+// HasData reports whether a server's store or keys in the directory are, or have been, in use.
+func (d *Dir) HasData() bool { return d.Has(Etcd) || d.Has(Place) || d.Has(Kubeconfig) }
 
 // Inspect reads a directory's marker without taking its lock.
 func Inspect(path string) (*Dir, error) {
@@ -141,7 +153,7 @@ func Open(path string, serviceCIDR, podCIDR netip.Prefix) (*Dir, error) {
 func checkUnused(path string) error {
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
-		if !slices.Contains([]string{LockFile, LogFile, MarkerFile + pendingSuffix, "lost+found"}, entry.Name()) {
+		if !slices.Contains([]string{LockFile, LogFile, Snapshots, MarkerFile + pendingSuffix, "lost+found"}, entry.Name()) {
 			return fmt.Errorf("%s holds %q but no %s, so it is not proa's: choose an empty or new data directory", path, entry.Name(), MarkerFile)
 		}
 	}
@@ -172,6 +184,12 @@ func (d *Dir) Upgrade() error {
 		return nil
 	}
 	d.Format = Format
+	return d.writeMarker()
+}
+
+// Adopt makes the directory that of a cluster with other ranges, whose data has another format.
+func (d *Dir) Adopt(format int, serviceCIDR, podCIDR netip.Prefix) error {
+	d.Format, d.ServiceCIDR, d.PodCIDR = format, serviceCIDR, podCIDR
 	return d.writeMarker()
 }
 

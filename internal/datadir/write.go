@@ -15,20 +15,27 @@ const pendingSuffix = ".new"
 // WriteFile replaces a file, for its owner alone. After a power cut it is whole, old or new; once
 // WriteFile returns, it is new.
 func WriteFile(path string, data []byte) error {
+	return WriteWith(path, func(file *os.File) error {
+		_, err := file.Write(data)
+		return err
+	})
+}
+
+// WriteWith is WriteFile for what write puts into the file, and may read back.
+func WriteWith(path string, write func(*os.File) error) error {
 	pending := path + pendingSuffix
 	if err := os.Remove(pending); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	file, err := os.OpenFile(pending, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := os.OpenFile(pending, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
+	if err = errors.Join(write(file), file.Sync(), file.Close()); err == nil {
+		err = os.Rename(pending, path)
 	}
-	if err := os.Rename(pending, path); err != nil {
-		return err
+	if err != nil {
+		return errors.Join(err, os.Remove(pending))
 	}
 	return SyncDir(filepath.Dir(path))
 }

@@ -1,41 +1,41 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
-	"encoding/pem"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"strings"
 	"time"
 
 	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/proa-run/proa/internal/auth"
 	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/store"
+	"github.com/proa-run/proa/internal/tunnel"
 )
 
-// CreateToken stores a token with which machines may join.
+// CreateToken stores a token with which machines may join as nodes.
 func (f *Fleet) CreateToken(ctx context.Context, r TokenRequest) (Grant, error) {
-	if r.Life <= 0 {
-		return Grant{}, errors.New("a token's life must be positive")
-	}
 	secrets, now := client.For[*corev1.Secret](f.Client), f.Clock.Now()
 	for _, old := range secrets.List(client.Query{Namespace: metav1.NamespaceSystem}) {
 		if end, err := time.Parse(time.RFC3339, string(old.Data["expiration"])); err == nil && string(old.Data["auth-extra-groups"]) == auth.Joiners && now.Sub(end) > 24*time.Hour {
 			_ = secrets.Delete(ctx, old, metav1.DeleteOptions{}) // the next token tries again
 		}
 	}
-	random := strings.ToLower(rand.Text())
-	id, secret, expires := random[:6], random[6:22], now.Add(r.Life).UTC()
+	token, id, secret := NewToken(f.Authority)
+	expires := now.Add(r.Life).UTC()
 	_, err := secrets.Create(ctx, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "bootstrap-token-" + id}, Type: corev1.SecretTypeBootstrapToken,
 		Data: map[string][]byte{
@@ -43,19 +43,19 @@ func (f *Fleet) CreateToken(ctx context.Context, r TokenRequest) (Grant, error) 
 			"usage-bootstrap-authentication": []byte("true"), "auth-extra-groups": []byte(auth.Joiners),
 		},
 	})
-	authority, _ := pem.Decode(f.Authority.PEM)
-	return Grant{fmt.Sprintf("proa1.%s.%s.%s", digest(authority.Bytes), id, secret), expires, f.LoopbackOnly}, err
+	return Grant{token, expires, f.LoopbackOnly}, err
 }
 
 // admit gives a name, a range and a certificate to the holder of a key. The Node records whose the
 // name is, so an application can be repeated, and no token can take a name over.
-func (f *Fleet) admit(ctx context.Context, a Application) (m Membership, err error) {
+func (f *Fleet) admit(r *http.Request, a Application) (m Membership, err error) {
+	ctx := r.Context()
 	request, err := x509.ParseCertificateRequest(a.Request)
 	if err != nil || request.CheckSignature() != nil {
 		return m, errors.New("the certificate request is not sound")
 	}
-	if len(validation.IsDNS1123Subdomain(a.Name)) > 0 || len(a.Name) > validation.LabelValueMaxLength {
-		return m, fmt.Errorf("%q is not a name for a node: it takes up to 63 lowercase letters, digits, dashes and dots", a.Name)
+	if err := CheckName(a.Name); err != nil {
+		return m, err
 	}
 	if own, isNode := auth.NodeOf(auth.UserOf(ctx)); isNode && own != a.Name {
 		return m, fmt.Errorf("the node %q cannot become %q", own, a.Name)
@@ -77,28 +77,61 @@ func (f *Fleet) admit(ctx context.Context, a Application) (m Membership, err err
 	return m, err
 }
 
-func (f *Fleet) register(ctx context.Context, a Application, key string) (*corev1.Node, error) {
-	f.registering.Lock()
-	defer f.registering.Unlock()
-	nodes := client.For[*corev1.Node](f.Client)
-	if node, exists := nodes.Get(client.Key{Name: a.Name}); exists && node.Annotations[KeyAnnotation] == key {
-		return node, nil
-	} else if exists {
-		return nil, fmt.Errorf("the node name %q is taken: choose another with --node-name or, if that machine is gone, run `kubectl delete node %[1]s`", a.Name)
-	} else if a.Renewal {
-		return nil, fmt.Errorf("the node %q has been deleted", a.Name)
+// CheckName refuses what will not do for a node, and as a label's value.
+func CheckName(name string) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 || len(name) > validation.LabelValueMaxLength {
+		return fmt.Errorf("%q is not a name for a node: it takes up to 63 lowercase letters, digits, dashes and dots", name)
 	}
-	pods, err := freeRange(f.Pods, a.Range, nodes.List(client.Query{}))
-	if err != nil {
-		return nil, err
-	}
-	return nodes.Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: a.Name, Annotations: map[string]string{KeyAnnotation: key}},
-		Spec:       corev1.NodeSpec{PodCIDR: pods.String(), PodCIDRs: []string{pods.String()}, Taints: a.Taints},
-	})
+	return nil
 }
 
-// freeRange returns a /24 that no node has. The first is kept for the server's own node.
+// ErrNameTaken says that a Node is another machine's.
+var ErrNameTaken = errors.New("is taken")
+
+// register returns the Node that is a key's, and makes it if need be.
+func (f *Fleet) register(ctx context.Context, a Application, key string) (node *corev1.Node, err error) {
+	nodes := client.For[*corev1.Node](f.Client)
+	find := func() error {
+		var exists bool
+		if node, exists = nodes.Get(client.Key{Name: a.Name}); exists && node.Annotations[KeyAnnotation] != key {
+			return fmt.Errorf("the node name %q %w: choose another with --node-name or, if that machine is gone, run `kubectl delete node %[1]s`", a.Name, ErrNameTaken)
+		} else if !exists && a.Renewal {
+			return fmt.Errorf("the node %q has been deleted", a.Name)
+		}
+		return nil
+	}
+	if err := cmp.Or(tunnel.Later(f.Store.Sync(ctx)), find()); err != nil || node != nil {
+		return node, err
+	}
+	err = f.Store.Exclusively(ctx, "node-ranges", func(ctx context.Context) error {
+		if err := find(); err != nil || node != nil {
+			return err
+		}
+		pods, err := freeRange(f.Pods, a.Range, nodes.List(client.Query{}))
+		if err == nil {
+			node, err = nodes.Create(ctx, &corev1.Node{
+				ObjectMeta: metav1.ObjectMeta{Name: a.Name, Annotations: map[string]string{KeyAnnotation: key}},
+				Spec:       corev1.NodeSpec{PodCIDR: pods.String(), PodCIDRs: []string{pods.String()}, Taints: a.Taints},
+			})
+		}
+		return err
+	})
+	if errors.Is(err, store.ErrUnavailable) || apierrors.IsServiceUnavailable(err) {
+		err = tunnel.Later(err)
+	}
+	return node, err
+}
+
+// RegisterOwn gives a range to the node of a server that cannot have the first.
+func (f *Fleet) RegisterOwn(ctx context.Context, a Application, server string) (netip.Prefix, error) {
+	node, err := f.register(ctx, a, ownKey+server)
+	if err != nil {
+		return netip.Prefix{}, err
+	}
+	return netip.ParsePrefix(node.Spec.PodCIDR)
+}
+
+// freeRange returns a /24 that no node has. The first is kept for the first server's own node.
 func freeRange(all, wish netip.Prefix, nodes []*corev1.Node) (netip.Prefix, error) {
 	const bits = 24
 	var b netipx.IPSetBuilder
@@ -123,8 +156,10 @@ func freeRange(all, wish netip.Prefix, nodes []*corev1.Node) (netip.Prefix, erro
 
 // DeleteToken withdraws a token. If that fails, it still expires.
 func (f *Fleet) DeleteToken(g Grant) {
+	_, bearer, _ := ParseToken(g.Token)
+	id, _, _ := strings.Cut(bearer, ".")
 	secrets := client.For[*corev1.Secret](f.Client)
-	if secret, exists := secrets.Get(client.Key{Namespace: metav1.NamespaceSystem, Name: "bootstrap-token-" + strings.Split(g.Token, ".")[2]}); exists {
+	if secret, exists := secrets.Get(client.Key{Namespace: metav1.NamespaceSystem, Name: "bootstrap-token-" + id}); exists {
 		_ = secrets.Delete(context.Background(), secret, metav1.DeleteOptions{})
 	}
 }

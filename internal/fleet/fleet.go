@@ -2,13 +2,14 @@ package fleet
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
+	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
@@ -16,94 +17,98 @@ import (
 	"github.com/proa-run/proa/internal/auth"
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/network/policy"
-	"github.com/proa-run/proa/internal/node/localdisk"
 	"github.com/proa-run/proa/internal/pki"
+	"github.com/proa-run/proa/internal/store"
 	"github.com/proa-run/proa/internal/tunnel"
-	"github.com/proa-run/proa/internal/webhook"
 )
 
-// maxBody bounds what an agent sends.
-const maxBody = 1 << 20
+// serversWait is how long an agent's question for the servers stays open.
+const serversWait = 5 * time.Second
 
 // Fleet is the server's end. Set its exported fields before any use.
 type Fleet struct {
 	Terms
 	// Client must be local.
 	Client       client.Interface
+	Store        *store.Store
 	Authority    *pki.Authority
 	Clock        clock.Clock
 	LoopbackOnly bool
 	// Prepare starts the parts that real nodes need, and Planner among them. It is called again and again.
 	Prepare func() error
 	Planner policy.Planner
-	// Attach makes a node's routes reachable through the API.
-	Attach func(node string, routes http.Handler)
+	// Servers returns where each server has its API, and Peers the [Fleet.PeerRoutes] of the others.
+	Servers func() []netip.AddrPort
+	Peers   func() []tunnel.Remote
 	// Usage is what the agents report.
 	Usage Usage
 
-	registering sync.Mutex
 	// agents holds each node's latest *tunnel.Agent.
 	agents sync.Map
-	own    atomic.Pointer[ownNode]
+	own    atomic.Pointer[OwnNode]
 }
 
-// ownNode is the one in the server's process.
-type ownNode struct {
-	name string
-	disk localdisk.Dir
-}
-
-// Routes returns the handlers of the server's routes, by pattern.
+// Routes returns the handlers of the routes for agents, by pattern.
 func (f *Fleet) Routes() map[string]http.Handler {
 	return map[string]http.Handler{
-		"POST " + TokensPath: answer(f.CreateToken),
-		"GET " + JoinPath:    http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { send(w, f.Terms) }),
-		"POST " + JoinPath:   answer(f.admit),
-		"GET " + TunnelPath:  http.HandlerFunc(f.serveTunnel),
-		"POST " + PolicyPath: answer(func(ctx context.Context, r policy.Request) (policy.Answer, error) {
-			node, err := f.caller(ctx)
+		"GET " + JoinPath: tunnel.Answer(func(*http.Request, tunnel.None) (Terms, error) {
+			return f.Terms, tunnel.Later(f.Store.Contact())
+		}),
+		"POST " + JoinPath:    tunnel.Answer(f.admit),
+		"GET " + TunnelPath:   http.HandlerFunc(f.serveTunnel),
+		"POST " + ServersPath: tunnel.Answer(f.awaitServers),
+		"POST " + PolicyPath: tunnel.Answer(func(r *http.Request, asked policy.Request) (policy.Answer, error) {
+			node, err := f.caller(r)
 			if err != nil {
 				return policy.Answer{}, err
 			}
-			return f.Planner.Await(ctx, node, r)
+			return f.Policy(r.Context(), node, asked)
 		}),
 	}
 }
 
-func answer[In, Out any](work func(context.Context, In) (Out, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		var in In
-		var out Out
-		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&in)
-		if err == nil {
-			out, err = work(r.Context(), in)
+// Policy is [policy.Planner.Await], with the writes that other servers have finished.
+func (f *Fleet) Policy(ctx context.Context, node string, r policy.Request) (policy.Answer, error) {
+	if err := f.Store.Sync(ctx); err != nil {
+		return policy.Answer{}, tunnel.Later(err)
+	}
+	return f.Planner.Await(ctx, node, r)
+}
+
+func (f *Fleet) awaitServers(r *http.Request, known []netip.AddrPort) ([]netip.AddrPort, error) {
+	for enough := time.After(serversWait); ; {
+		changed := f.Store.NotesChanged()
+		if now, err := f.Servers(), f.Store.Contact(); err != nil || !slices.Equal(now, known) {
+			return now, tunnel.Later(err)
 		}
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-		} else {
-			send(w, out)
+		select {
+		case <-changed:
+		case <-f.Store.Lost():
+		case <-enough:
+			return known, nil
+		case <-r.Context().Done():
+			return nil, tunnel.Later(errors.New("the server is stopping"))
 		}
 	}
 }
 
-func send(w http.ResponseWriter, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
-}
-
-// caller returns the node whose agent asks.
-func (f *Fleet) caller(ctx context.Context) (string, error) {
-	node, isNode := auth.NodeOf(auth.UserOf(ctx))
-	if !isNode {
+// caller returns the node whose agent asks. A certificate outlasts its Node, whose name another machine may take.
+func (f *Fleet) caller(r *http.Request) (string, error) {
+	name, isNode := auth.NodeOf(auth.UserOf(r.Context()))
+	if !isNode || len(r.TLS.PeerCertificates) == 0 {
 		return "", errors.New("only a node's agent can ask this")
 	}
-	return node, f.Prepare()
+	node, exists := client.For[*corev1.Node](f.Client).Get(client.Key{Name: name})
+	if exists && node.Annotations[KeyAnnotation] != digest(r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo) {
+		return "", &tunnel.Refused{Code: http.StatusForbidden, Cause: fmt.Sprintf("the node %q is another machine's", name)}
+	}
+	return name, f.Prepare()
 }
 
 func (f *Fleet) serveTunnel(w http.ResponseWriter, r *http.Request) {
-	node, err := f.caller(r.Context())
+	node, err := f.caller(r)
 	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
+		http.Error(w, err.Error(), http.StatusForbidden)
 		return
 	}
 	conn, ok := tunnel.Accept(w, r)
@@ -120,36 +125,5 @@ func (f *Fleet) serveTunnel(w http.ResponseWriter, r *http.Request) {
 		_ = old.(*tunnel.Agent).Close()
 	}
 	defer f.agents.CompareAndDelete(node, agent)
-	f.Attach(node, agent)
 	f.Usage.follow(r.Context(), node, agent)
-}
-
-func (f *Fleet) agent(node string) (*tunnel.Agent, bool) {
-	found, _ := f.agents.Load(node)
-	agent, connected := found.(*tunnel.Agent)
-	return agent, connected
-}
-
-// Dial is the [webhook.Dialer] that reaches an endpoint through the agent of its node.
-func (f *Fleet) Dial(ctx context.Context, e webhook.Endpoint) (net.Conn, error) {
-	if agent, connected := f.agent(e.Node); connected {
-		return agent.Dial(ctx, e.Address)
-	}
-	// Without a node of its own, the server has no route to pods, and the packets would leave the cluster.
-	if node, exists := client.For[*corev1.Node](f.Client).Get(client.Key{Name: e.Node}); exists && node.Annotations[KeyAnnotation] != "" && f.own.Load() == nil {
-		return nil, fmt.Errorf("the agent of the node %s is not connected", e.Node)
-	}
-	return webhook.DialDirectly(ctx, e)
-}
-
-// SetOwnNode says that a node runs in this process, and where it keeps its volumes.
-func (f *Fleet) SetOwnNode(name string, disk localdisk.Dir) { f.own.Store(&ownNode{name, disk}) }
-
-// DiskOf returns the disk of a node that can be reached.
-func (f *Fleet) DiskOf(node string) (localdisk.Disk, bool) {
-	if own := f.own.Load(); own != nil && own.name == node {
-		return own.disk, true
-	}
-	agent, connected := f.agent(node)
-	return localdisk.Remote{Agent: agent}, connected
 }

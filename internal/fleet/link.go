@@ -1,13 +1,11 @@
 package fleet
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -31,7 +29,9 @@ import (
 // Identity is what an agent keeps between its starts. Later versions must still read it.
 type Identity struct {
 	Server string `json:"server"`
-	Name   string `json:"name"`
+	// Servers are all of the cluster's, as last heard.
+	Servers []netip.AddrPort `json:"servers,omitempty"`
+	Name    string           `json:"name"`
 	// Pin is the digest of the cluster's CA, and Key the node's own, in PEM.
 	Pin string `json:"pin"`
 	Key []byte `json:"key"`
@@ -42,6 +42,7 @@ type Identity struct {
 type Link struct {
 	server, pin, bearer string
 	dialer              *connrotation.Dialer
+	servers             choice
 	certificate         atomic.Pointer[tls.Certificate]
 	own                 atomic.Pointer[net.TCPAddr]
 	// calls speaks HTTP/2, and upgrades HTTP/1.1.
@@ -57,12 +58,14 @@ var errOtherAuthority = errors.New("it has another CA than the one that the toke
 func NewLink(id Identity, token string) (l *Link, err error) {
 	address, err := url.Parse(id.Server)
 	if err != nil || address.Scheme != "https" || address.Host == "" || address.User != nil || strings.Trim(address.Path, "/") != "" {
-		return nil, fmt.Errorf("--server must be a URL such as https://192.0.2.1:6443, not %q", id.Server)
+		return nil, fmt.Errorf("the server must be given as a URL such as https://192.0.2.1:6443, not %q", id.Server)
 	}
 	l = &Link{server: "https://" + address.Host, pin: id.Pin}
 	l.dialer = connrotation.NewDialer(l.dial)
+	l.servers.named = net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), "443"))
+	l.servers.learn(id.Servers)
 	if token != "" {
-		if l.pin, l.bearer, err = parseToken(token); err != nil {
+		if l.pin, l.bearer, err = ParseToken(token); err != nil {
 			return nil, err
 		}
 	}
@@ -83,8 +86,8 @@ func NewLink(id Identity, token string) (l *Link, err error) {
 	return l, nil
 }
 
-func (l *Link) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
+func (l *Link) dial(ctx context.Context, network, _ string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, l.servers.current())
 	if err == nil {
 		l.own.Store(conn.LocalAddr().(*net.TCPAddr))
 	}
@@ -118,37 +121,41 @@ func (l *Link) RESTConfig() *rest.Config {
 	return &rest.Config{Host: l.server, Transport: l.calls, UserAgent: "kubelet", WarningHandler: rest.NoWarnings{}}
 }
 
-func call[Out any](ctx context.Context, l *Link, method, path string, in any) (out Out, err error) {
-	body, _ := json.Marshal(in)
-	request, err := http.NewRequestWithContext(ctx, method, l.server+path, bytes.NewReader(body))
-	if err != nil {
-		return out, err
+// RoundTrip sends a request as the node or, before it is one, as the holder of the token.
+func (l *Link) RoundTrip(r *http.Request) (*http.Response, error) {
+	if l.certificate.Load().Leaf == nil {
+		r = r.Clone(r.Context())
+		r.Header.Set("Authorization", "Bearer "+l.bearer)
 	}
-	byToken := l.certificate.Load().Leaf == nil
-	if byToken {
-		request.Header.Set("Authorization", "Bearer "+l.bearer)
-	}
-	response, err := l.calls.RoundTrip(request)
-	if errors.Is(err, errOtherAuthority) {
-		return out, fmt.Errorf("the server at %s is refused: %w", l.server, err)
-	} else if err != nil {
-		return out, Unreachable{fmt.Errorf("the server at %s cannot be reached: %w", l.server, err)}
-	}
-	defer response.Body.Close()
-	switch code := response.StatusCode; {
-	case code == http.StatusOK:
-		return out, json.NewDecoder(response.Body).Decode(&out)
-	case code == http.StatusUnauthorized && byToken:
-		return out, fmt.Errorf("the token is wrong or has expired: make another with `proa token create` (%w)", tunnel.Refusal(response))
-	case code >= http.StatusTooManyRequests:
-		return out, Unreachable{tunnel.Refusal(response)}
-	}
-	return out, tunnel.Refusal(response)
+	return l.calls.RoundTrip(r)
 }
 
-// Terms asks for the cluster's, and changes nothing.
+// Call asks one of the server's own routes.
+func Call[Out any](ctx context.Context, l *Link, method, path string, in any) (Out, error) {
+	server := l.servers.current()
+	out, err := tunnel.Ask[Out](ctx, tunnel.Remote{Transport: l, Base: l.server}, method, path, in)
+	switch refused, answered := errors.AsType[*tunnel.Refused](err); {
+	case errors.Is(err, errOtherAuthority) && !l.servers.several():
+		return out, fmt.Errorf("the server at https://%s is refused: %w", server, err)
+	case answered && refused.Code == http.StatusUnauthorized && l.certificate.Load().Leaf == nil:
+		return out, fmt.Errorf("the token is wrong or has expired: make another with `proa token create` (%w)", err)
+	case answered && tunnel.Passing(err):
+		return out, Unreachable{err}
+	case tunnel.Passing(err):
+		return out, Unreachable{fmt.Errorf("the server at https://%s cannot be reached: %w", server, err)}
+	}
+	return out, err
+}
+
+// Terms asks for the cluster's, and changes nothing. If this server cannot tell, the next call goes to another.
 func (l *Link) Terms(ctx context.Context) (Terms, error) {
-	return call[Terms](ctx, l, http.MethodGet, JoinPath, nil)
+	ctx, cancel := context.WithTimeout(ctx, serversWait+answerWait)
+	defer cancel()
+	terms, err := Call[Terms](ctx, l, http.MethodGet, JoinPath, nil)
+	if errors.As(err, new(Unreachable)) {
+		l.moveOn()
+	}
+	return terms, err
 }
 
 // Join makes a membership, or takes it up again. save must keep the identity: it is called before the key is first used, too.
@@ -176,7 +183,7 @@ func (l *Link) apply(ctx context.Context, id *Identity, a Application, save func
 		return err
 	}
 	a.Name, a.Request, a.Range = id.Name, request, id.Range
-	membership, err := call[Membership](ctx, l, http.MethodPost, JoinPath, a)
+	membership, err := Call[Membership](ctx, l, http.MethodPost, JoinPath, a)
 	if err != nil {
 		return err
 	}
@@ -185,10 +192,15 @@ func (l *Link) apply(ctx context.Context, id *Identity, a Application, save func
 	if err = cmp.Or(err, save()); err == nil {
 		// A connection is its certificate's for good.
 		l.certificate.Store(&pair)
-		l.dialer.CloseAll()
-		l.calls.CloseIdleConnections()
+		l.Close()
 	}
 	return err
+}
+
+// Close ends the present connections. The next call makes a new one.
+func (l *Link) Close() {
+	l.dialer.CloseAll()
+	l.calls.CloseIdleConnections()
 }
 
 // Stale returns when half of what is left of the certificate's life will have passed.
@@ -198,7 +210,7 @@ func (l *Link) Stale() time.Time {
 
 // Policy is [policy.Planner.Await] for this node.
 func (l *Link) Policy(ctx context.Context, r policy.Request) (policy.Answer, error) {
-	return call[policy.Answer](ctx, l, http.MethodPost, PolicyPath, r)
+	return Call[policy.Answer](ctx, l, http.MethodPost, PolicyPath, r)
 }
 
 // Serve lets the server call routes until ctx ends. report hears of each connection, with nil, and of each loss.

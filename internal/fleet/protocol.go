@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/proa-run/proa/internal/pki"
 )
 
 // The server's routes.
@@ -24,6 +27,9 @@ const (
 	// TunnelPath and PolicyPath are for agents, and answer for as long as they like.
 	TunnelPath = "/proa/agent/tunnel"
 	PolicyPath = "/proa/agent/policy"
+	// ServersPath takes a POST of the servers' addresses that an agent knows. It answers with the
+	// present ones, after a while if they are the same, and with 503 if this server is cut off.
+	ServersPath = "/proa/agent/servers"
 )
 
 // RuntimePath is the agent's route to the socket of its runtime.
@@ -35,9 +41,20 @@ const ServerName = "server.proa.internal"
 // KeyAnnotation holds, on a Node that has joined, the digest of its public key.
 const KeyAnnotation = "proa.run/key"
 
+// TokenVariable holds a token where a flag would show it to other users.
+const TokenVariable = "PROA_TOKEN"
+
+// The roles in which a token lets a machine join. A server's token is good for a node too.
+const (
+	AgentRole  = "agent"
+	ServerRole = "server"
+)
+
 // TokenRequest asks for a token.
 type TokenRequest struct {
 	Life time.Duration `json:"life"`
+	// Role is AgentRole if it is empty.
+	Role string `json:"role,omitempty"`
 }
 
 // Grant is a new token.
@@ -83,7 +100,15 @@ var tokenForm = regexp.MustCompile(`^proa1\.([0-9a-f]{64})\.([a-z0-9]{6}\.[a-z0-
 
 func digest(der []byte) string { return fmt.Sprintf("%x", sha256.Sum256(der)) }
 
-func parseToken(token string) (pin, bearer string, err error) {
+// NewToken returns a token for a cluster, and its two parts that the cluster must know it by.
+func NewToken(authority *pki.Authority) (token, id, secret string) {
+	random := strings.ToLower(rand.Text())
+	id, secret = random[:6], random[6:22]
+	return fmt.Sprintf("proa1.%s.%s.%s", authority.Pin(), id, secret), id, secret
+}
+
+// ParseToken returns the digest of a token's CA, and what to send as its bearer.
+func ParseToken(token string) (pin, bearer string, err error) {
 	parts := tokenForm.FindStringSubmatch(strings.Trim(token, " \t\r\n\uFEFF"))
 	if parts == nil {
 		return "", "", errors.New("the token is not whole, or is not one that `proa token create` printed")

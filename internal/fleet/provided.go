@@ -37,14 +37,15 @@ const providedAnnotation = "provided.proa.run/"
 // Provide is the [loop.Start] that makes the objects of the included parts, and takes back those that
 // would mislead while their part is off.
 func (f *Fleet) Provide(ctx context.Context, env *loop.Env) error {
-	work := loop.New(ctx, env, func(ctx context.Context, _ struct{}) error {
+	provide := func(ctx context.Context, _ struct{}) error {
 		return errors.Join(f.provideDNS(ctx, env.Client), f.provideClasses(ctx, env.Client))
-	})
+	}
+	work := loop.New(ctx, env, provide)
 	query := client.Named(catalog.DNS.Name)
 	query.Namespace = catalog.DNS.Namespace
 	// Pods that start without the Service would lack a name server for life. If it is refused, the
 	// cluster must still start, so that someone can mend that.
-	if err := errors.Join(f.provideDNS(ctx, env.Client), f.provideClasses(ctx, env.Client)); err != nil {
+	if err := provide(ctx, struct{}{}); err != nil {
 		env.Log.Warn("will retry", "error", err)
 		work.Add(struct{}{})
 	}

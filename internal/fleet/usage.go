@@ -2,15 +2,17 @@ package fleet
 
 import (
 	"context"
-	"encoding/json"
+	"maps"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/node/usage"
 	"github.com/proa-run/proa/internal/tunnel"
 )
@@ -27,31 +29,31 @@ type Report struct {
 	Pods map[types.UID]usage.PodSample `json:"pods"`
 }
 
-// ReportOf returns the agent's handler.
-func ReportOf(source usage.Source, node string, pods func() []*corev1.Pod) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		report := Report{Pods: map[types.UID]usage.PodSample{}}
-		if sample, ok := source.Node(node); ok {
-			report.Node = &sample
-		}
-		for _, pod := range pods() {
-			if sample, ok := source.Pod(pod); ok {
-				report.Pods[pod.UID] = sample
-			}
-		}
-		send(w, report)
+// ReportOf returns what a node reports now.
+func ReportOf(source usage.Source, node string, pods []*corev1.Pod) Report {
+	report := Report{Pods: map[types.UID]usage.PodSample{}}
+	if sample, ok := source.Node(node); ok {
+		report.Node = &sample
 	}
+	for _, pod := range pods {
+		if sample, ok := source.Pod(pod); ok {
+			report.Pods[pod.UID] = sample
+		}
+	}
+	return report
 }
 
-// Usage is the [usage.Source] of the agents that are connected.
-type Usage struct{ reports sync.Map }
+// Usage is the [usage.Source] of the agents that are connected here, and of the other servers' nodes.
+type Usage struct {
+	reports   sync.Map
+	elsewhere atomic.Pointer[map[string]Report]
+}
 
 // follow returns when the agent's connection or ctx ends.
 func (u *Usage) follow(ctx context.Context, node string, agent *tunnel.Agent) {
 	defer u.reports.Delete(node)
 	for {
-		var report Report
-		if text, err := agent.Call(ctx, http.MethodGet, UsagePath); err == nil && json.Unmarshal(text, &report) == nil {
+		if report, err := tunnel.Ask[Report](ctx, agent.Remote, http.MethodGet, UsagePath, nil); err == nil {
 			u.reports.Store(node, report)
 		}
 		select {
@@ -64,10 +66,36 @@ func (u *Usage) follow(ctx context.Context, node string, agent *tunnel.Agent) {
 	}
 }
 
+func (u *Usage) held() map[string]Report {
+	all := map[string]Report{}
+	for node, report := range u.reports.Range {
+		all[node.(string)] = report.(Report)
+	}
+	return all
+}
+
+// GatherUsage is the [loop.Start] that asks the other servers for their nodes' reports.
+func (f *Fleet) GatherUsage(ctx context.Context, env *loop.Env) error {
+	env.Go(func() {
+		for ctx.Err() == nil {
+			round, cancel := context.WithTimeout(ctx, usageInterval)
+			all := map[string]Report{}
+			for _, answer := range tunnel.AskAll[map[string]Report](round, f.Peers(), http.MethodGet, usagePath, nil) {
+				maps.Copy(all, ptr.Deref(answer, nil))
+			}
+			f.Usage.elsewhere.Store(&all)
+			<-round.Done()
+			cancel()
+		}
+	})
+	return nil
+}
+
 func (u *Usage) report(node string) Report {
-	found, _ := u.reports.Load(node)
-	report, _ := found.(Report)
-	return report
+	if found, held := u.reports.Load(node); held {
+		return found.(Report)
+	}
+	return ptr.Deref(u.elsewhere.Load(), nil)[node]
 }
 
 // Pod implements [usage.Source].

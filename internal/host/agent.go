@@ -10,28 +10,21 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"net"
-	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/clock"
 
-	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/client/remote"
 	"github.com/proa-run/proa/internal/datadir"
 	"github.com/proa-run/proa/internal/fleet"
 	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/network/podnet"
 	"github.com/proa-run/proa/internal/network/ports"
-	"github.com/proa-run/proa/internal/node"
-	"github.com/proa-run/proa/internal/node/localdisk"
-	"github.com/proa-run/proa/internal/runtime"
-	"github.com/proa-run/proa/internal/tunnel"
 )
 
 // firstJoinWait is how long a machine that is not yet a node tries to reach the server. A node tries for ever.
@@ -51,8 +44,9 @@ type AgentConfig struct {
 type agent struct {
 	AgentConfig
 	*Host
-	id   fleet.Identity
-	link *fleet.Link
+	id       fleet.Identity
+	link     *fleet.Link
+	changing sync.Mutex
 }
 
 // StartAgent joins a cluster, or returns to it, and returns once the node runs.
@@ -128,7 +122,7 @@ func (a *agent) join(ctx context.Context) error {
 			a.Log.Warn("waiting for the server", "error", err)
 		}
 		said = true
-		time.Sleep(time.Second)
+		time.Sleep(time.Second / 2)
 	}
 	if err != nil {
 		return err
@@ -167,13 +161,18 @@ func (a *agent) start(ctx context.Context) error {
 	}
 	var away atomic.Bool
 	run := func(part loop.Part) error {
-		stop, err := part.Run(&loop.Env{Name: part.Name, Client: api, Clock: clock.RealClock{}, Log: slog.New(hushed{a.Log.With("part", part.Name).Handler(), &away}), Metrics: metrics})
-		if err == nil {
-			a.undo = append(a.undo, func() error { stop(); return nil })
-		}
-		return err
+		return a.keep(part.Run(&loop.Env{Name: part.Name, Client: api, Clock: clock.RealClock{}, Log: slog.New(hushed{a.Log.With("part", part.Name).Handler(), &away}), Metrics: metrics}))
 	}
 	a.NodeName = a.id.Name
+	// This comes first, as the node's own start may outlast a server.
+	err = run(loop.Part{Name: "servers", Start: func(ctx context.Context, env *loop.Env) error {
+		known := a.id.Servers
+		env.Go(func() { a.link.FollowServers(ctx, known, a.remember) })
+		return nil
+	}})
+	if err != nil {
+		return err
+	}
 	kubelet, err := a.startNode(ctx, member{
 		NodeConfig: a.Node, dir: a.dir, name: a.NodeName, terms: a.id.Terms, network: network, host: a.Guest, ports: &ports.Book{}, policy: a.link.Policy, run: run,
 	})
@@ -184,7 +183,7 @@ func (a *agent) start(ctx context.Context) error {
 	err = run(loop.Part{Name: "tunnel", Start: func(ctx context.Context, env *loop.Env) error {
 		env.Go(func() { a.renew(ctx) })
 		env.Go(func() {
-			a.link.Serve(ctx, a.routes(kubelet, api), func(lost error) {
+			a.link.Serve(ctx, a.ownNode(a.Node, kubelet, api).Routes, func(lost error) {
 				if away.Store(lost != nil); lost != nil {
 					a.Log.Warn("lost the server; pods and rules stay, and it is tried again", "error", lost)
 					return
@@ -210,18 +209,18 @@ func (a *agent) start(ctx context.Context) error {
 	}
 }
 
-func (a *agent) routes(kubelet *node.Agent, api client.Interface) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("/", kubelet.Handler())
-	mux.Handle(localdisk.Route, disk(a.dir))
-	mux.Handle(fleet.UsagePath, fleet.ReportOf(kubelet, a.NodeName, func() []*corev1.Pod { return client.For[*corev1.Pod](api).List(client.Query{}) }))
-	mux.Handle(fleet.RuntimePath, tunnel.Bridge(func(r *http.Request) (net.Conn, error) {
-		if a.Node.CRIEndpoint != "" {
-			return nil, errors.New("its runtime is not proa's, and has tools of its own for images")
-		}
-		return runtime.Connect(r.Context(), runtimeOf(a.dir))
-	}))
-	return mux
+// change saves a change to the identity of a node that runs.
+func (a *agent) change(edit func()) error {
+	a.changing.Lock()
+	defer a.changing.Unlock()
+	edit()
+	return a.save()
+}
+
+func (a *agent) remember(servers []netip.AddrPort) {
+	if err := a.change(func() { a.id.Servers = servers }); err != nil {
+		a.Log.Warn("the servers' addresses were not saved for the next start", "error", err)
+	}
 }
 
 // renew gets the next certificate in good time. It reads the clock, since timers stand still while a laptop sleeps.
@@ -235,7 +234,10 @@ func (a *agent) renew(ctx context.Context) {
 		if time.Now().Before(stale) {
 			continue
 		}
-		if err := a.link.Renew(ctx, &a.id, a.save); err != nil {
+		a.changing.Lock()
+		id := a.id
+		a.changing.Unlock()
+		if err := a.link.Renew(ctx, &id, func() error { return a.change(func() { a.id.Membership = id.Membership }) }); err != nil {
 			a.Log.Warn("the node's certificate was not renewed", "error", err)
 		}
 		stale = a.link.Stale()

@@ -29,9 +29,6 @@ import (
 	"github.com/proa-run/proa/internal/network/podnet"
 )
 
-// TokenVariable holds an agent's token where a flag would show it to other users.
-const TokenVariable = "PROA_TOKEN"
-
 // Guest is what a further node of a machine knows of the first, its host.
 type Guest struct {
 	// Machine is the host's name, and Lender the directory of its runtime, which has the images.
@@ -139,7 +136,7 @@ func (g guest) run(ctx context.Context, logPath string, ready func()) error {
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", g.args...)
 	cmd.Args[0], cmd.Stderr, cmd.WaitDelay = os.Args[0], log, stopWait
 	// It is root's alone, whoever ran sudo.
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SUDO_") }), TokenVariable+"="+g.token)
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SUDO_") }), fleet.TokenVariable+"="+g.token)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	said, err := cmd.StdoutPipe()

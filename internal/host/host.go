@@ -18,7 +18,6 @@ import (
 
 	"github.com/proa-run/proa/internal/cluster"
 	"github.com/proa-run/proa/internal/datadir"
-	"github.com/proa-run/proa/internal/node/simulated"
 	"github.com/proa-run/proa/internal/runtime"
 )
 
@@ -26,6 +25,8 @@ import (
 type Config struct {
 	Cluster cluster.Config
 	Node    NodeConfig
+	// NodeName is for the first start. The default is the host's.
+	NodeName string
 	// Nodes is how many the machine runs; 0 means as many as before. NodeCIDR holds the further ones' addresses.
 	Nodes    int
 	NodeCIDR netip.Prefix
@@ -63,8 +64,8 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 		return nil, err
 	}
 	start := h.startReal
-	if h.Simulated && (config.Node.foreign() || config.Node.StaticPods != "") {
-		return nil, errors.New("--cri-endpoint, --cni-conf-dir and --static-pods are for real containers, which need root: use sudo")
+	if h.Simulated && (config.Node.foreign() || config.Node.StaticPods != "" || config.NodeName != "") {
+		return nil, errors.New("--cri-endpoint, --cni-conf-dir, --static-pods and --node-name are for real containers, which need root: use sudo")
 	}
 	if h.Simulated {
 		start = h.startSimulated
@@ -90,10 +91,9 @@ func Start(ctx context.Context, config Config) (*Host, error) {
 func (h *Host) startSimulated(ctx context.Context, config Config) (err error) {
 	config.Cluster.Simulate = max(config.Nodes, 1)
 	config.Cluster.NodeLabels, config.Cluster.NodeTaints = config.Node.Labels, config.Node.Taints
-	names := simulated.New(simulated.Config{Nodes: config.Cluster.Simulate}).Names()
-	h.NodeName, h.Guests = names[0], names[1:]
 	if h.Cluster, err = cluster.Start(ctx, config.Cluster); err == nil {
-		h.dir, h.release = h.Cluster.Dir(), h.Cluster.Stop
+		names := h.Cluster.SimulatedNodes()
+		h.dir, h.release, h.NodeName, h.Guests = h.Cluster.Dir(), h.Cluster.Stop, names[0], names[1:]
 	}
 	return err
 }
@@ -115,11 +115,31 @@ func (h *Host) Down() error {
 }
 
 // Abort takes back a start. It spares the pods that were running before.
-func (h *Host) Abort() error {
-	if h.inherited {
-		return h.Stop()
+func (h *Host) Abort() (err error) {
+	if err = h.stopParts(); h.Cluster != nil {
+		err = errors.Join(err, h.Cluster.Retreat())
 	}
-	return h.Down()
+	if h.inherited {
+		return errors.Join(err, h.Stop())
+	}
+	return errors.Join(err, h.Down())
+}
+
+// Wait returns when ctx ends or, with the cause, when the server cannot go on.
+func (h *Host) Wait(ctx context.Context) error {
+	if h.Cluster != nil {
+		return h.Cluster.Wait(ctx)
+	}
+	<-ctx.Done()
+	return nil
+}
+
+// keep has a part that has started stop with the node.
+func (h *Host) keep(stop func(), err error) error {
+	if err == nil {
+		h.undo = append(h.undo, func() error { stop(); return nil })
+	}
+	return err
 }
 
 func (h *Host) stopParts() (err error) {

@@ -8,14 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/proa-run/proa/internal/cgroup"
+	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/datadir"
 	"github.com/proa-run/proa/internal/fleet"
 	"github.com/proa-run/proa/internal/loop"
@@ -29,6 +32,7 @@ import (
 	"github.com/proa-run/proa/internal/runtime"
 	"github.com/proa-run/proa/internal/runtime/image"
 	"github.com/proa-run/proa/internal/runtime/mounts"
+	"github.com/proa-run/proa/internal/tunnel"
 	"github.com/proa-run/proa/internal/version"
 )
 
@@ -126,6 +130,25 @@ func (h *Host) startNode(ctx context.Context, m member) (*node.Agent, error) {
 	return agent, m.run(loop.Part{Name: "kubelet", Start: agent.Start})
 }
 
+// ownNode returns what servers call on the node.
+func (h *Host) ownNode(config NodeConfig, kubelet *node.Agent, api client.Interface) fleet.OwnNode {
+	own := fleet.OwnNode{Name: h.NodeName, Disk: disk(h.dir), Report: func() fleet.Report {
+		return fleet.ReportOf(kubelet, h.NodeName, client.For[*corev1.Pod](api).List(client.OnNode(h.NodeName)))
+	}}
+	mux := http.NewServeMux()
+	mux.Handle("/", kubelet.Handler())
+	mux.Handle(localdisk.Route, own.Disk)
+	mux.Handle(fleet.UsagePath, tunnel.Answer(func(*http.Request, tunnel.None) (fleet.Report, error) { return own.Report(), nil }))
+	mux.Handle(fleet.RuntimePath, tunnel.Bridge(func(r *http.Request) (net.Conn, error) {
+		if config.CRIEndpoint != "" {
+			return nil, errors.New("its runtime is not proa's, and has tools of its own for images")
+		}
+		return runtime.Connect(r.Context(), runtimeOf(h.dir))
+	}))
+	own.Routes = tunnel.WithDial(mux)
+	return own
+}
+
 func (h *Host) startNetwork(m member) (err error) {
 	if err := podnet.Setup(m.network); err != nil {
 		return err
@@ -180,7 +203,7 @@ func switchProxyMode(dir *datadir.Dir, next string) error {
 // hostName returns the machine's name, if that will do for a node and as a label's value.
 func hostName(dir *datadir.Dir) string {
 	name, _ := os.Hostname()
-	if name = strings.ToLower(name); len(validation.IsDNS1123Subdomain(name)) > 0 || len(name) > validation.LabelValueMaxLength {
+	if name = strings.ToLower(name); fleet.CheckName(name) != nil {
 		return "node-" + dir.ID
 	}
 	return name

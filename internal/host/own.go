@@ -6,14 +6,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/cluster"
 	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/fleet"
 	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/network/podnet"
 	"github.com/proa-run/proa/internal/network/policy"
@@ -24,7 +30,7 @@ var defaultGuests = netip.MustParsePrefix("10.243.0.0/24")
 
 // startReal runs the control plane, its own node and the machine's further nodes.
 func (h *Host) startReal(ctx context.Context, config Config) error {
-	resolved, err := config.Cluster.Resolve()
+	resolved, err := config.Cluster.Resolve(ctx)
 	if err != nil {
 		return err
 	}
@@ -32,6 +38,11 @@ func (h *Host) startReal(ctx context.Context, config Config) error {
 	if config.Nodes = cmp.Or(config.Nodes, countNodes(resolved.DataDir)); config.Nodes > 1 {
 		if network.Guests = cmp.Or(config.NodeCIDR, defaultGuests); network.Foreign {
 			return errors.New("--nodes needs proa's own runtime and network: leave out --cri-endpoint and --cni-conf-dir")
+		}
+	}
+	if config.NodeName != "" {
+		if err := fleet.CheckName(config.NodeName); err != nil {
+			return err
 		}
 	}
 	// This comes before the data directory is made, which fixes the ranges.
@@ -55,26 +66,19 @@ func (h *Host) startReal(ctx context.Context, config Config) error {
 
 func (h *Host) startOwnNode(ctx context.Context, config Config, network podnet.Config) (err error) {
 	c := h.Cluster
+	if err := retireSimulatedNodes(ctx, c.Client(clientName), c.Simulates); err != nil {
+		return err
+	}
+	if network.Range, err = h.takeName(ctx, config, network.NodeRange()); err != nil {
+		return err
+	}
 	network.ID, network.Address = h.dir.ID, cmp.Or(config.Node.Address, ownAddress(c, network))
-	if err := retireSimulatedNodes(ctx, c.Client(clientName)); err != nil {
-		return err
-	}
-	if h.NodeName, err = keptName(h.dir); err != nil {
-		return err
-	}
-	c.Fleet().SetOwnNode(h.NodeName, disk(h.dir))
 	m := member{
 		NodeConfig: config.Node, dir: h.dir, name: h.NodeName, terms: c.Fleet().Terms, network: network,
 		policy: func(ctx context.Context, r policy.Request) (policy.Answer, error) {
-			return c.Fleet().Planner.Await(ctx, h.NodeName, r)
+			return c.Fleet().Policy(ctx, h.NodeName, r)
 		},
-		run: func(part loop.Part) error {
-			stop, err := c.Run(part)
-			if err == nil {
-				h.undo = append(h.undo, func() error { stop(); return nil })
-			}
-			return err
-		},
+		run:       func(part loop.Part) error { return h.keep(c.Run(part)) },
 		connected: func() error { return c.ServePodsAt(network.Gateway()) },
 	}
 	if m.ports, err = c.AddOwnNode(network.Address); err != nil {
@@ -84,7 +88,7 @@ func (h *Host) startOwnNode(ctx context.Context, config Config, network podnet.C
 	if err != nil {
 		return err
 	}
-	c.AttachNode(h.NodeName, agent.Handler())
+	c.Fleet().SetOwnNode(h.ownNode(config.Node, agent, c.Client(clientName)))
 	if err := c.ReportUsage(agent); err != nil {
 		return err
 	}
@@ -96,7 +100,9 @@ func ownAddress(c *cluster.Cluster, network podnet.Config) netip.Addr {
 	wayOut := podnet.AddressTowards(netip.Addr{})
 	advertised, open := c.Advertised()
 	everywhere, _, _ := net.SplitHostPort(c.Config().Listen)
-	switch {
+	switch peer := c.Server().Place().Peer.Addr(); {
+	case peer.Is4() && peer.IsGlobalUnicast() && podnet.IsOwn(peer):
+		return peer
 	case open && !c.Config().Advertise.IsValid() && wayOut.IsValid() && (everywhere == "" || net.ParseIP(everywhere).IsUnspecified()):
 		return wayOut
 	case open && podnet.IsOwn(advertised) && !network.Pods.Contains(advertised):
@@ -107,15 +113,53 @@ func ownAddress(c *cluster.Cluster, network podnet.Config) netip.Addr {
 	return cmp.Or(wayOut, network.Gateway())
 }
 
-// keptName is the host's name at the first start. It is kept, because pods are bound to it and a
-// laptop's name changes with its network.
-func keptName(dir *datadir.Dir) (string, error) {
-	path := dir.Join(datadir.Node, "name")
-	if kept, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
-		return strings.TrimSpace(string(kept)), err
+// takeName gives the node its name, and returns its range if that is not the first. The name is the
+// host's at the first start. It is kept, because pods are bound to it and a laptop's changes with its network.
+func (h *Host) takeName(ctx context.Context, config Config, first netip.Prefix) (own netip.Prefix, err error) {
+	kept, err := KeptName(h.dir.Path)
+	if err != nil {
+		return own, err
 	}
-	if err := os.MkdirAll(dir.Join(datadir.Node), 0o700); err != nil {
-		return "", err
+	if h.NodeName = cmp.Or(kept, config.NodeName, hostName(h.dir)); cmp.Or(config.NodeName, h.NodeName) != h.NodeName {
+		return own, fmt.Errorf("this machine's node is named %q, which cannot change", kept)
 	}
-	return hostName(dir), datadir.WriteFile(path, []byte(hostName(dir)+"\n"))
+	own, err = h.takeRange(ctx, config, first, kept != "")
+	if errors.Is(err, fleet.ErrNameTaken) && kept+config.NodeName == "" {
+		h.NodeName = fmt.Sprintf("%.54s-%s", h.NodeName, h.dir.ID)
+		own, err = h.takeRange(ctx, config, first, false)
+	}
+	if err == nil && kept == "" {
+		err = cmp.Or(os.MkdirAll(h.dir.Join(datadir.Node), 0o700), datadir.WriteFile(h.dir.Join(datadir.Node, nameFile), []byte(h.NodeName+"\n")))
+	}
+	if own == first {
+		own = netip.Prefix{}
+	}
+	return own, err
+}
+
+// takeRange leaves the first range to the first server, unless a restored cluster has a node with it.
+func (h *Host) takeRange(ctx context.Context, config Config, first netip.Prefix, known bool) (netip.Prefix, error) {
+	nodes, joined := client.For[*corev1.Node](h.Cluster.Client(clientName)), h.Cluster.Server().Place().Joined
+	node, exists := nodes.Get(client.Key{Name: h.NodeName})
+	if exists && (known || !joined) && !fleet.IsAgents(node) {
+		own, _ := netip.ParsePrefix(node.Spec.PodCIDR)
+		return own, nil
+	}
+	had := readNotes(h.dir).Range
+	holders := nodes.List(client.Query{Filter: func(node client.Object) bool { return node.(*corev1.Node).Spec.PodCIDR == first.String() }})
+	if !exists && !joined && !had.IsValid() && len(holders) == 0 {
+		return first, nil
+	}
+	return h.Cluster.Fleet().RegisterOwn(ctx, fleet.Application{Name: h.NodeName, Range: had, Taints: config.Node.Taints}, h.dir.ID)
+}
+
+const nameFile = "name"
+
+// KeptName returns the name of a server's own node, or "" if it has had none.
+func KeptName(dataDir string) (string, error) {
+	kept, err := os.ReadFile(filepath.Join(dataDir, datadir.Node, nameFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return strings.TrimSpace(string(kept)), err
 }

@@ -69,8 +69,11 @@ func obstacle(node *corev1.Node) string {
 
 // retireSimulatedNodes removes the nodes that an earlier start without root has left, and their pods.
 // Nothing plays them now, yet they would look Ready, and draw pods and connections, for minutes.
-func retireSimulatedNodes(ctx context.Context, c client.Interface) error {
+func retireSimulatedNodes(ctx context.Context, c client.Interface, played func(node string) bool) error {
 	for _, node := range client.For[*corev1.Node](c).List(client.Query{Labels: labels.SelectorFromSet(labels.Set{simulated.Label: "true"})}) {
+		if played(node.Name) {
+			continue
+		}
 		if err := retire(ctx, c, node); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"net"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/proa-run/proa/internal/auth"
+	"github.com/proa-run/proa/internal/registry"
 	"github.com/proa-run/proa/internal/store"
 )
 
@@ -23,7 +25,10 @@ const (
 // guard stands before every route: it finds out who asks, records that, and refuses what they may not do.
 func (s *Server) guard(c *call) error {
 	c.readSelectors()
-	user, err := s.Authenticator.Authenticate(c.r)
+	ctx := c.r.Context()
+	var user registry.User
+	var err error
+	s.Registry.Insist(ctx, func() bool { user, err = s.Authenticator.Authenticate(c.r); return err == nil })
 	if err == nil {
 		c.User = user
 	}
@@ -32,9 +37,9 @@ func (s *Server) guard(c *call) error {
 		c.request.Annotate = c.audit.Annotate
 	}
 	if err != nil {
-		return apierrors.NewUnauthorized("Unauthorized: " + err.Error())
+		// A stale cache may lack the token's account, and a client that is told 401 gives up.
+		return cmp.Or[error](s.Registry.Contact(), apierrors.NewUnauthorized("Unauthorized: "+err.Error()))
 	}
-	ctx := c.r.Context()
 	c.actor = user
 	if acted, err := s.Authorizer.Impersonate(ctx, user, c.r.Header); err != nil {
 		return err
@@ -43,7 +48,8 @@ func (s *Server) guard(c *call) error {
 		c.audit.Impersonates(acted)
 	}
 	auth.Strip(c.r.Header)
-	decision := s.Authorizer.Decide(ctx, c.Access)
+	var decision auth.Decision
+	s.Registry.Insist(ctx, func() bool { decision = s.Authorizer.Decide(ctx, c.Access); return decision.Allowed })
 	if c.audit != nil {
 		c.audit.Annotate("authorization.k8s.io/decision", map[bool]string{true: "allow", false: "forbid"}[decision.Allowed])
 		c.audit.Annotate("authorization.k8s.io/reason", decision.Reason)

@@ -23,8 +23,8 @@ var nodes = coreVersion.WithResource("nodes")
 
 // reach returns the handler of a node's routes: its agent's, or else one that dials its kubelet.
 func (s *Server) reach(ctx context.Context, name string) (http.Handler, error) {
-	if handler, attached := s.nodes.Load(name); attached {
-		return handler.(http.Handler), nil
+	if handler, found := s.FindNode(ctx, name); found {
+		return handler, nil
 	}
 	item, err := s.Registry.Endpoint(nodes, "").Get(ctx, &registry.Request{Key: store.Key{Name: name}}, "")
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -33,7 +33,7 @@ func (s *Server) reach(ctx context.Context, name string) (http.Handler, error) {
 	node, _ := item.Object.(*corev1.Node)
 	address := kubeletAddress(node)
 	if address == "" {
-		return nil, apierrors.NewServiceUnavailable(fmt.Sprintf("the node %s is not connected to this server", name))
+		return nil, apierrors.NewServiceUnavailable(fmt.Sprintf("the node %s is not connected", name))
 	}
 	// As upstream's server by default, it takes any certificate: a kubelet's is usually self-signed.
 	transport := &http.Transport{

@@ -14,9 +14,6 @@ import (
 
 var pods = coreVersion.WithResource("pods")
 
-// AttachNode makes a node reachable. The handler serves the routes of upstream's kubelet.
-func (s *Server) AttachNode(name string, handler http.Handler) { s.nodes.Store(name, handler) }
-
 func (s *Server) podLog(c *call) error {
 	if c.Verb != "get" {
 		return errNoSuchMethod

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,6 +41,8 @@ type Config struct {
 	Services      *webhook.Services
 	// KubeletCertificate is what the server shows a kubelet that it dials.
 	KubeletCertificate func() (*tls.Certificate, error)
+	// FindNode returns the handler of a node that proa runs. It serves the routes of upstream's kubelet.
+	FindNode func(ctx context.Context, name string) (http.Handler, bool)
 	// Seats bounds the requests in flight.
 	Seats int
 	// Paths are further routes, by the patterns of [http.ServeMux].
@@ -54,10 +57,8 @@ type Config struct {
 type Server struct {
 	Config
 	// paths serves what is not a resource.
-	paths   *mux
-	metrics *metrics
-	// nodes holds the http.Handler of each node that can be reached, by name.
-	nodes           sync.Map
+	paths           *mux
+	metrics         *metrics
 	inFlight        atomic.Int64
 	hall, vitalHall *seats.Hall
 
@@ -141,6 +142,10 @@ func (s *Server) serve(c *call) error {
 	}
 	defer leave()
 	if c.Resource == "" {
+		if strings.HasPrefix(c.Path, "/apis") || strings.HasPrefix(c.Path, "/openapi") {
+			// A definition that another server calls Established is in discovery here too.
+			s.Registry.Insist(c.r.Context(), func() bool { return false })
+		}
 		if _, pattern := s.paths.Handler(c.r); pattern == "" {
 			return errNoSuchPath
 		}
@@ -152,7 +157,14 @@ func (s *Server) serve(c *call) error {
 
 func (s *Server) serveResource(c *call) error {
 	resource := schema.GroupVersionResource{Group: c.Group, Version: c.Version, Resource: c.Resource}
-	if c.endpoint = s.Registry.Endpoint(resource, c.Subresource); c.endpoint == nil {
+	if err := s.Registry.Contact(); err != nil {
+		return err
+	}
+	s.Registry.Insist(c.r.Context(), func() bool {
+		c.endpoint = s.Registry.Endpoint(resource, c.Subresource)
+		return c.endpoint != nil || resource.Group == ""
+	})
+	if c.endpoint == nil {
 		return s.serveOtherRoute(c, resource)
 	}
 	if err := c.checkRoute(); err != nil {

@@ -83,6 +83,8 @@ func (c *call) relay(ctx context.Context, watcher *registry.Watcher, out stream,
 		select {
 		case <-ctx.Done():
 			return
+		case <-watcher.Lost():
+			return
 		case <-watcher.Ready():
 			read = next
 		case <-marks:

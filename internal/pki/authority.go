@@ -5,10 +5,12 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"fmt"
 	"net/netip"
 	"time"
 )
@@ -47,6 +49,9 @@ func parseAuthority(text []byte) (*Authority, error) {
 	}
 	return &Authority{PEM: certificatePEM(pair.Leaf.Raw), Life: certificateLife, pair: pair}, nil
 }
+
+// Pin returns the digest of its certificate, by which a token names it.
+func (a *Authority) Pin() string { return fmt.Sprintf("%x", sha256.Sum256(a.pair.Leaf.Raw)) }
 
 // Pool returns a pool that trusts only this authority.
 func (a *Authority) Pool() *x509.CertPool {

@@ -24,14 +24,59 @@ const secretKeyBytes = 32
 type Keys struct {
 	// CA signs the server's certificate and its clients'.
 	CA *Authority
-	// Secrets encrypt Secrets. The first is the current one.
+	// Secrets are those that encrypted Secrets at the start. The first was the current one.
 	Secrets [][]byte
 	// FrontProxy signs the certificate with which the server speaks for its users.
 	FrontProxy *Authority
 	// Signing signs the tokens of ServiceAccounts.
 	Signing *ecdsa.PrivateKey
 
+	dir         *datadir.Dir
 	secretsPath string
+}
+
+// The files of the keys.
+const (
+	caFile         = "ca.pem"
+	secretsFile    = "secrets.key"
+	frontProxyFile = "front-proxy-ca.pem"
+	signingFile    = "accounts.key"
+)
+
+// Bundle is the text of a cluster's keys by file name, as another server or a snapshot needs them.
+type Bundle map[string][]byte
+
+// Bundle returns the keys, with secrets as those of Secrets.
+func (k *Keys) Bundle(secrets [][]byte) (b Bundle, err error) {
+	b = Bundle{secretsFile: formatSecretKeys(secrets)}
+	for _, name := range []string{caFile, frontProxyFile, signingFile} {
+		if b[name], err = os.ReadFile(k.dir.Join(datadir.Keys, name)); err != nil {
+			return nil, err
+		}
+	}
+	return b, nil
+}
+
+// Install writes the keys into a folder, and that of Secrets to secretsPath if that is not "".
+func (b Bundle) Install(folder, secretsPath string) error {
+	for _, name := range []string{caFile, frontProxyFile, signingFile, peerCAFile} {
+		if b[name] == nil && name == peerCAFile {
+			continue
+		}
+		if err := store(filepath.Join(folder, name), b[name]); err != nil {
+			return err
+		}
+	}
+	return store(cmp.Or(secretsPath, filepath.Join(folder, secretsFile)), b[secretsFile])
+}
+
+// Pin returns the digest of the CA in a data directory, or "" if it has none.
+func Pin(dir *datadir.Dir) string {
+	text, _ := os.ReadFile(dir.Join(datadir.Keys, caFile))
+	if authority, err := parseAuthority(text); err == nil {
+		return authority.Pin()
+	}
+	return ""
 }
 
 // Load reads the keys of a data directory. It makes them only while the directory holds no data:
@@ -39,7 +84,7 @@ type Keys struct {
 // older format gets the keys that it lacks, and the present format. secretsPath may be "".
 func Load(dir *datadir.Dir, secretsPath string) (*Keys, error) {
 	in := func(name string) string { return dir.Join(datadir.Keys, name) }
-	keys := &Keys{secretsPath: cmp.Or(secretsPath, in("secrets.key"))}
+	keys := &Keys{dir: dir, secretsPath: cmp.Or(secretsPath, in(secretsFile))}
 	authority := func(into **Authority) func([]byte) error {
 		return func(text []byte) (err error) { *into, err = parseAuthority(text); return err }
 	}
@@ -50,13 +95,13 @@ func Load(dir *datadir.Dir, secretsPath string) (*Keys, error) {
 		generate func() ([]byte, error)
 		parse    func([]byte) error
 	}{
-		{in("ca.pem"), 1, func() ([]byte, error) { return newAuthority("proa") }, authority(&keys.CA)},
+		{in(caFile), 1, func() ([]byte, error) { return newAuthority("proa") }, authority(&keys.CA)},
 		{keys.secretsPath, 1, func() ([]byte, error) { return formatSecretKeys([][]byte{NewSecretKey()}), nil }, func(text []byte) (err error) {
 			keys.Secrets, err = parseSecretKeys(text)
 			return err
 		}},
-		{in("front-proxy-ca.pem"), 2, func() ([]byte, error) { return newAuthority("proa front proxy") }, authority(&keys.FrontProxy)},
-		{in("accounts.key"), 2, keyutil.MakeEllipticPrivateKeyPEM, keys.parseSigning},
+		{in(frontProxyFile), 2, func() ([]byte, error) { return newAuthority("proa front proxy") }, authority(&keys.FrontProxy)},
+		{in(signingFile), 2, keyutil.MakeEllipticPrivateKeyPEM, keys.parseSigning},
 	} {
 		if err := load(dir, key.path, dir.Format >= key.since, key.generate, key.parse); err != nil {
 			return nil, err
@@ -73,19 +118,13 @@ func (k *Keys) parseSigning(text []byte) error {
 	return err
 }
 
-// SaveSecrets makes some keys those of Secrets, once they are on the disk.
-func (k *Keys) SaveSecrets(keys [][]byte) error {
-	err := store(k.secretsPath, formatSecretKeys(keys))
-	if err == nil {
-		k.Secrets = keys
-	}
-	return err
-}
+// SaveSecrets replaces the file of the keys of Secrets.
+func (k *Keys) SaveSecrets(keys [][]byte) error { return store(k.secretsPath, formatSecretKeys(keys)) }
 
 func load(dir *datadir.Dir, path string, needed bool, generate func() ([]byte, error), parse func([]byte) error) error {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := os.Lstat(dir.Join(datadir.Etcd)); needed && !errors.Is(err, fs.ErrNotExist) {
+		if needed && dir.HasData() {
 			return fmt.Errorf("the key %s is missing, and the cluster's data needs it: restore it from a backup, or start anew with `proa reset`", path)
 		}
 		if text, err = generate(); err == nil {

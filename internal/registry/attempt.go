@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/proa-run/proa/internal/store"
@@ -30,7 +31,8 @@ type Outcome struct {
 // An attempt that commits has proved that state current. One that does not (a refusal, a dry run,
 // no change) proves nothing, so a consistent read must confirm what it saw.
 func (e *Endpoint) optimistically(ctx context.Context, key store.Key, attempt func(state) (Outcome, error)) (Outcome, error) {
-	for {
+	for again := false; ; {
+		revision := e.registry.store.Revision()
 		found, err := e.cached(ctx, key)
 		if err != nil {
 			return Outcome{}, apiError(err)
@@ -41,6 +43,11 @@ func (e *Endpoint) optimistically(ctx context.Context, key store.Key, attempt fu
 		}
 		if outcome.committed || errors.Is(err, store.ErrUnavailable) {
 			return outcome, apiError(err)
+		}
+		// Admission may have missed a namespace or an account that was just made through another server.
+		if !again && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err)) && e.registry.store.Advanced(ctx, revision) {
+			again = true
+			continue
 		}
 		if err := e.registry.store.Sync(ctx); err != nil {
 			return Outcome{}, apiError(err)

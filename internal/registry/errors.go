@@ -26,6 +26,9 @@ func apiError(err error) error {
 	switch {
 	case err == nil, errors.As(err, &status):
 		return err
+	case errors.Is(err, store.ErrInDoubt), errors.Is(err, store.ErrCutOff):
+		// Told when to retry, client-go would repeat the write unasked, or keep to this server.
+		return apierrors.NewServiceUnavailable(err.Error())
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return apierrors.NewTimeoutError("the request did not finish in time: "+err.Error(), 0)
 	case errors.Is(err, store.ErrUnavailable), errors.Is(err, store.ErrFenced):

@@ -111,6 +111,12 @@ func (c *local) call(r client.Resource, subresource string, key client.Key, do f
 
 func (c *local) fetch(ctx context.Context, r client.Resource, subresource string, key client.Key) (Object, error) {
 	return c.call(r, subresource, key, func(e *Endpoint, req *Request) (Outcome, error) {
+		// Whoever asks what became of a failed write must not see it arrive afterwards.
+		if req.fence != nil {
+			if err := req.fence.Settle(ctx); err != nil {
+				return Outcome{}, apiError(err)
+			}
+		}
 		item, err := e.Get(ctx, req, "")
 		return Outcome{Item: item}, err
 	})

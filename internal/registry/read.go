@@ -205,3 +205,19 @@ func (e *Endpoint) fieldsOf(obj Object) fields.Set {
 	}
 	return values
 }
+
+// Contact returns the refusal of every request while the cache may be stale without bound.
+func (r *Registry) Contact() error {
+	if err := r.store.Contact(); err != nil {
+		return apierrors.NewServiceUnavailable(err.Error())
+	}
+	return nil
+}
+
+// Insist calls try, which reads the cache, and once more if it fails and the cache has since learned
+// more: a client may come straight from a write at another server.
+func (r *Registry) Insist(ctx context.Context, try func() bool) {
+	if revision := r.store.Revision(); !try() && r.store.Advanced(ctx, revision) {
+		try()
+	}
+}

@@ -34,6 +34,7 @@ type Watcher struct {
 	endMark bool
 	// reached is the revision up to which every event has been returned.
 	reached int64
+	lost    <-chan struct{}
 }
 
 // Watch starts to follow the objects that options select.
@@ -42,7 +43,7 @@ func (e *Endpoint) Watch(ctx context.Context, req *Request, options ListOptions)
 	if err != nil {
 		return nil, err
 	}
-	w := &Watcher{e: e, shownFields: shownFields, endMark: ptr.Deref(options.SendInitialEvents, false) && options.AllowWatchBookmarks}
+	w := &Watcher{e: e, lost: e.registry.store.Lost(), shownFields: shownFields, endMark: ptr.Deref(options.SendInitialEvents, false) && options.AllowWatchBookmarks}
 	fromNow := options.ResourceVersion == "" || options.ResourceVersion == "0"
 	withInitial := ptr.Deref(options.SendInitialEvents, fromNow)
 	if fromNow || withInitial {
@@ -169,3 +170,6 @@ func (w *Watcher) events(ctx context.Context, changes []store.Event) ([]Event, e
 	}
 	return events, nil
 }
+
+// Lost is closed when this server may no longer hear of changes. The client should then watch at another.
+func (w *Watcher) Lost() <-chan struct{} { return w.lost }

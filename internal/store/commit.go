@@ -2,15 +2,21 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/proa-run/proa/internal/codec"
+	"github.com/proa-run/proa/internal/store/etcd"
 )
 
 const (
@@ -26,8 +32,8 @@ const (
 var (
 	// ErrStale says that the change was made from a state that is no more. The cache now shows the new one.
 	ErrStale = errors.New("the object changed meanwhile")
-	// ErrTooLarge says that the object is past MaxObjectBytes.
-	ErrTooLarge = fmt.Errorf("the object is larger than %d MiB as JSON", MaxObjectBytes>>20)
+	// ErrTooLarge says that the object is past MaxObjectBytes, or past what an external etcd takes.
+	ErrTooLarge = errors.New("the object is too large")
 	// ErrUnreadable says that the object has a value, such as the year 10000, that JSON cannot carry.
 	ErrUnreadable = errors.New("the object could not be read back once stored")
 	// ErrFull says that the store is at its quota.
@@ -47,6 +53,8 @@ type Change struct {
 	Guards []Guard
 	// Fence, if set, must still be the current one.
 	Fence *Fence
+	// Vital lets the change into a full store.
+	Vital bool
 }
 
 // Guard is the demand that another object has not changed.
@@ -87,13 +95,14 @@ func (c *Collection) Commit(ctx context.Context, change Change) (*Entry, error) 
 	if old := change.Old; old != nil && bytes.Equal(withVersion(stored, old.Object.GetResourceVersion()), old.JSON) {
 		return old, nil
 	}
-	if c.resource.Encrypted {
-		c.store.sealing.RLock()
-		defer c.store.sealing.RUnlock()
-	}
-	p, err := c.prepare(key, stored, change)
+	p, err := c.prepare(stored, change)
 	if err != nil {
 		return nil, err
+	}
+	if c.resource.Encrypted {
+		var current Guard
+		p.value, current = c.store.keyring.Load().seal(key, stored)
+		change.Guards = append(slices.Clip(change.Guards), current)
 	}
 	c.store.prepared.Store(key, p)
 	defer c.store.prepared.CompareAndDelete(key, p)
@@ -112,14 +121,19 @@ func (c *Collection) Commit(ctx context.Context, change Change) (*Entry, error) 
 }
 
 // prepare checks that the store can take a value and give it back.
-func (c *Collection) prepare(key string, stored []byte, change Change) (*prepared, error) {
+func (c *Collection) prepare(stored []byte, change Change) (*prepared, error) {
 	old, obj := change.Old, change.New
 	if len(stored) > MaxObjectBytes {
-		return nil, ErrTooLarge
+		return nil, fmt.Errorf("%w: it is larger than %d MiB as JSON", ErrTooLarge, MaxObjectBytes>>20)
 	}
 	growth, used, quota := int64(len(stored))-size(old), c.store.used.Load(), c.store.config.Quota
-	if used+growth > quota && (old == nil || growth > deletionSlack) {
+	grows := !change.Vital && (old == nil || growth > deletionSlack)
+	if grows && used+growth > quota {
 		return nil, fmt.Errorf("%w: its objects take %d of %d MiB; delete some, or raise --store-quota", ErrFull, used>>20, quota>>20)
+	}
+	if err := c.store.engine.Room(len(stored), grows); err != nil {
+		c.store.crowd()
+		return nil, err
 	}
 	if !codec.Settle(obj) {
 		var err error
@@ -127,11 +141,7 @@ func (c *Collection) prepare(key string, stored []byte, change Change) (*prepare
 			return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
 		}
 	}
-	p := &prepared{value: stored, json: stored, object: obj}
-	if c.resource.Encrypted {
-		p.value = c.store.keyring.Load().seal(key, stored)
-	}
-	return p, nil
+	return &prepared{value: stored, json: stored, object: obj}, nil
 }
 
 // Discard deletes a value that cannot be read.
@@ -165,29 +175,45 @@ func (c *Collection) transact(ctx context.Context, key string, change Change, wr
 
 // transact returns the transaction's revision once the cache has reached it.
 func (s *Store) transact(ctx context.Context, conditions []clientv3.Cmp, writes []clientv3.Op) (int64, error) {
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), s.Contact()); err != nil {
 		return 0, err
 	}
 	// A write that has begun is seen to its end, so that its outcome is known even if its caller left.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), etcdTimeout)
+	ctx, cancel := context.WithTimeout(s.reign.Load().Context, etcdTimeout)
 	defer cancel()
-	answer, err := s.etcd.Txn(ctx).If(conditions...).Then(writes...).Commit()
-	if errors.Is(err, rpctypes.ErrNoSpace) {
-		// etcd may have applied the write all the same, so the caller must look again.
-		if err := s.reclaim(ctx); err != nil {
-			return 0, unavailable(err)
-		}
-		return 0, unavailable(errors.New("its file was full of past states, which are now removed; try again"))
+	var answer *clientv3.TxnResponse
+	err := s.engine.Use(func(c *clientv3.Client) (err error) {
+		answer, err = c.Txn(ctx).If(conditions...).Then(writes...).Commit()
+		return err
+	})
+	if err == nil {
+		err = s.Await(ctx, answer.Header.Revision)
 	}
 	if err != nil {
-		return 0, unavailable(err)
+		return 0, s.unwritten(ctx, err)
 	}
-	if err := s.Await(ctx, answer.Header.Revision); err != nil {
-		return 0, err
+	if s.engine.Crowded() {
+		s.crowd()
 	}
-	s.watchFile()
 	if !answer.Succeeded {
 		return 0, ErrStale
 	}
 	return answer.Header.Revision, nil
+}
+
+// unwritten says what the failure of a transaction means.
+func (s *Store) unwritten(ctx context.Context, err error) error {
+	switch {
+	case errors.Is(err, etcd.ErrDiskFull):
+		return err
+	case errors.Is(err, rpctypes.ErrRequestTooLarge), errors.Is(err, rpctypes.ErrTooManyOps), status.Code(err) == codes.ResourceExhausted:
+		return fmt.Errorf("%w for the external etcd, whose --max-request-bytes and --max-txn-ops bound it: %w", ErrTooLarge, err)
+	case errors.Is(err, rpctypes.ErrNoSpace):
+		// etcd may have applied the write all the same, so the caller must look again.
+		if err := s.reclaim(ctx); err != nil {
+			return unavailable(err)
+		}
+		return unavailable(errors.New("its database was at its quota, and past states are now removed from it; try again"))
+	}
+	return fmt.Errorf("%w: %s", ErrInDoubt, strings.TrimPrefix(cmp.Or(context.Cause(ctx), err).Error(), ErrUnavailable.Error()+": "))
 }

@@ -10,8 +10,11 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/proa-run/proa/internal/store/etcd"
 )
 
 const (
@@ -24,36 +27,58 @@ const (
 
 // feed keeps the cache in step with etcd, through one watch, so that it changes in revision order.
 func (s *Store) feed() {
-	for {
-		compacted, err := s.follow()
-		if compacted {
+	for said := ""; s.life.Err() == nil; {
+		err := s.follow()
+		// The key that a note names may be gone from every server, if a later rotation has ended.
+		if errors.Is(err, rpctypes.ErrCompacted) || errors.Is(err, errKeyMissing) {
+			s.config.Log.Info("the cache is filled anew", "cause", err)
 			err = s.load(s.life)
+		}
+		if err != nil && said != err.Error() && s.Contact() == nil && !errors.Is(err, etcd.ErrDiskFull) {
+			said = err.Error()
+			s.config.Log.Warn("the cache lost its watch on etcd, and resumes", "error", err)
 		}
 		select {
 		case <-s.life.Done():
-			return
 		case <-time.After(feedRetry):
-			s.config.Log.Warn("the cache lost its watch on etcd, and resumes", "reloaded", compacted, "error", err)
 		}
 	}
 }
 
-// follow applies changes until the watch ends, and reports whether etcd has forgotten the next one.
-func (s *Store) follow() (compacted bool, err error) {
+// follow applies changes until the watch ends.
+func (s *Store) follow() error {
 	ctx, cancel := context.WithCancel(s.life)
 	defer cancel()
-	for batch := range s.etcd.Watch(ctx, firstKey, clientv3.WithFromKey(), clientv3.WithRev(s.Revision()+1)) {
+	// The fault may be that of the external member that serves this watch, and the next goes to another.
+	if contact := s.contact.Load(); contact.Err() == nil {
+		defer context.AfterFunc(contact, cancel)()
+	}
+	var batches clientv3.WatchChan
+	if err := s.engine.Use(func(c *clientv3.Client) error {
+		batches = c.Watch(ctx, firstKey, clientv3.WithFromKey(), clientv3.WithRev(s.Revision()+1))
+		return nil
+	}); err != nil {
+		return err
+	}
+	for batch := range batches {
 		if err := batch.Err(); err != nil {
-			return batch.CompactRevision != 0, err
+			return err
 		}
 		for _, event := range batch.Events {
+			if string(event.Kv.Key) == notePrefix+keysNote {
+				// The note has a revision to itself, so the next watch may start with it.
+				if err := s.followKeys(ctx, event.Kv); err != nil {
+					s.advance(event.Kv.ModRevision - 1)
+					return err
+				}
+			}
 			s.apply(event.Kv, event.Type == clientv3.EventTypeDelete)
 		}
 		if n := len(batch.Events); n > 0 {
 			s.advance(batch.Events[n-1].Kv.ModRevision)
 		}
 	}
-	return false, nil
+	return nil
 }
 
 func (s *Store) apply(kv *mvccpb.KeyValue, deleted bool) {
@@ -62,6 +87,8 @@ func (s *Store) apply(kv *mvccpb.KeyValue, deleted bool) {
 		s.epoch.Store(kv.ModRevision)
 	} else if strings.HasPrefix(key, claimPrefix) {
 		s.claims.set(key, !deleted)
+	} else if strings.HasPrefix(key, notePrefix) {
+		s.notes.set(kv, deleted)
 	} else if c, path := s.locate(key); c != nil {
 		var v value
 		if !deleted {
@@ -73,46 +100,91 @@ func (s *Store) apply(kv *mvccpb.KeyValue, deleted bool) {
 
 // load fills the cache with the whole store, as of one revision.
 func (s *Store) load(ctx context.Context) error {
+	asking, cancel := context.WithTimeout(ctx, etcdTimeout)
+	defer cancel()
+	if !s.engine.Alone() {
+		asking, cancel = context.WithTimeout(ctx, contactPatience)
+		defer cancel()
+	}
+	revision, err := s.latest(asking)
+	if err != nil && asking.Err() != nil && !s.engine.Alone() {
+		err = ErrCutOff
+	}
+	if err == nil {
+		err = s.loadNotes(ctx, revision)
+	}
+	if err != nil {
+		return err
+	}
 	values, claimed := map[*Collection]map[string]value{}, map[string]bool{}
-	var revision int64
 	// Decoding is most of a start, so every core takes part.
 	var decoders errgroup.Group
 	var mu sync.Mutex
 	decoders.SetLimit(2 * runtime.GOMAXPROCS(0))
-	for from, more := firstKey, true; more; {
-		page, err := s.etcd.Get(ctx, from, clientv3.WithFromKey(), clientv3.WithLimit(loadPage), clientv3.WithRev(revision))
-		if err != nil {
-			return errors.Join(err, decoders.Wait())
+	err = s.scan(ctx, firstKey, firstKey, revision, func(kv *mvccpb.KeyValue) error {
+		key := string(kv.Key)
+		if key == epochKey {
+			s.epoch.Store(kv.ModRevision)
+		} else if strings.HasPrefix(key, claimPrefix) {
+			claimed[key] = true
+		} else if c, path := s.locate(key); c != nil {
+			decoders.Go(func() error {
+				v := c.read(key, path, kv)
+				mu.Lock()
+				defer mu.Unlock()
+				if values[c] == nil {
+					values[c] = map[string]value{}
+				}
+				values[c][path] = v
+				return nil
+			})
 		}
-		if revision == 0 {
-			revision = page.Header.Revision
-		}
-		for _, kv := range page.Kvs {
-			key := string(kv.Key)
-			if key == epochKey {
-				s.epoch.Store(kv.ModRevision)
-			} else if strings.HasPrefix(key, claimPrefix) {
-				claimed[key] = true
-			} else if c, path := s.locate(key); c != nil {
-				decoders.Go(func() error {
-					v := c.read(key, path, kv)
-					mu.Lock()
-					defer mu.Unlock()
-					if values[c] == nil {
-						values[c] = map[string]value{}
-					}
-					values[c][path] = v
-					return nil
-				})
-			}
-			from = key + firstKey
-		}
-		more = page.More
+		return nil
+	})
+	if err := errors.Join(err, decoders.Wait()); err != nil {
+		return err
 	}
-	_ = decoders.Wait()
 	s.claims.replace(claimed)
 	s.collections.replace(values, revision)
 	s.advance(revision)
+	return nil
+}
+
+// loadNotes comes before any Secret is read: the notes say which keys that takes, and who may have them.
+func (s *Store) loadNotes(ctx context.Context, revision int64) error {
+	all := map[string]note{}
+	var keys *mvccpb.KeyValue
+	err := s.scan(ctx, notePrefix, clientv3.GetPrefixRangeEnd(notePrefix), revision, func(kv *mvccpb.KeyValue) error {
+		if all[string(kv.Key)] = (note{kv.Value, kv.ModRevision}); string(kv.Key) == notePrefix+keysNote {
+			keys = kv
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if s.notes.replace(all); keys == nil {
+		return nil
+	}
+	return s.followKeys(ctx, keys)
+}
+
+// scan visits the keys from one up to another, or to the last if that is firstKey.
+func (s *Store) scan(ctx context.Context, from, to string, revision int64, visit etcd.Visitor) error {
+	for more := true; more; {
+		page, err := s.get(ctx, from, clientv3.WithRange(to), clientv3.WithLimit(loadPage), clientv3.WithRev(revision))
+		if err != nil {
+			return err
+		}
+		for _, kv := range page.Kvs {
+			if err := visit(kv); err != nil {
+				return err
+			}
+		}
+		if more = page.More; more {
+			from = string(page.Kvs[len(page.Kvs)-1].Key) + firstKey
+		}
+	}
 	return nil
 }
 

@@ -20,40 +20,44 @@ type Fence struct {
 	holder string
 	// epoch is the revision of the epoch key.
 	epoch atomic.Int64
-	// doubts counts the writes whose outcome is unknown, since the epoch was last raised.
-	doubts atomic.Int64
+	// doubts counts the writes whose outcome was unknown, and settled those before the epoch was last raised.
+	doubts, settled atomic.Int64
 }
 
-// NewFence takes the epoch over from whoever holds it.
-func (s *Store) NewFence(ctx context.Context) (*Fence, error) {
-	f := &Fence{store: s, holder: rand.Text()}
-	return f, f.raise(ctx)
+// NewFence returns a fence whose first write takes the epoch over from whoever holds it.
+func (s *Store) NewFence() *Fence { return &Fence{store: s, holder: rand.Text()} }
+
+func (f *Fence) raise(ctx context.Context, conditions []clientv3.Cmp, writes []clientv3.Op) (int64, error) {
+	epoch, err := f.store.transact(ctx, conditions, append(writes, clientv3.OpPut(epochKey, f.holder)))
+	if err == nil {
+		f.epoch.Store(epoch)
+	}
+	return epoch, err
 }
 
-func (f *Fence) raise(ctx context.Context, conditions ...clientv3.Cmp) error {
-	epoch, err := f.store.transact(ctx, conditions, []clientv3.Op{clientv3.OpPut(epochKey, f.holder)})
+// Settle raises the epoch if a write is in doubt, and the epoch is still ours. The cache then shows
+// what became of every earlier write.
+func (f *Fence) Settle(ctx context.Context) error {
+	doubts := f.doubts.Load()
+	if doubts == f.settled.Load() {
+		return nil
+	}
+	_, err := f.raise(ctx, []clientv3.Cmp{clientv3.Compare(clientv3.Value(epochKey), "=", f.holder)}, nil)
 	if errors.Is(err, ErrStale) {
 		return ErrFenced
 	}
 	if err == nil {
-		f.epoch.Store(epoch)
-	}
-	return err
-}
-
-// settle raises the epoch, if it is still ours. The cache then shows what became of earlier writes.
-func (f *Fence) settle(ctx context.Context) error {
-	doubts := f.doubts.Load()
-	err := f.raise(ctx, clientv3.Compare(clientv3.Value(epochKey), "=", f.holder))
-	if err == nil {
-		f.doubts.CompareAndSwap(doubts, 0)
+		f.settled.Store(doubts)
 	}
 	return err
 }
 
 func (f *Fence) transact(ctx context.Context, conditions []clientv3.Cmp, writes []clientv3.Op) (int64, error) {
-	if f.doubts.Load() > 0 {
-		if err := f.settle(ctx); err != nil {
+	if f.epoch.Load() == 0 {
+		return f.raise(ctx, conditions, writes)
+	}
+	if f.doubts.Load() != f.settled.Load() {
+		if err := f.Settle(ctx); err != nil {
 			return 0, err
 		}
 		return 0, unavailable(errors.New("this write was planned while an earlier one was in doubt"))
@@ -63,7 +67,8 @@ func (f *Fence) transact(ctx context.Context, conditions []clientv3.Cmp, writes 
 	switch {
 	case errors.Is(err, ErrUnavailable):
 		f.doubts.Add(1)
-		return 0, errors.Join(err, f.settle(ctx))
+		_ = f.Settle(ctx) // or else the next write does it
+		return 0, err
 	case errors.Is(err, ErrStale) && f.store.epoch.Load() != epoch:
 		return 0, f.overtaken(ctx)
 	}
@@ -72,7 +77,7 @@ func (f *Fence) transact(ctx context.Context, conditions []clientv3.Cmp, writes 
 
 // overtaken tells whether the epoch moved because this fence raised it, or another took it.
 func (f *Fence) overtaken(ctx context.Context) error {
-	answer, err := f.store.etcd.Get(ctx, epochKey)
+	answer, err := f.store.get(ctx, epochKey)
 	if err != nil {
 		return unavailable(err)
 	}

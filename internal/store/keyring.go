@@ -13,18 +13,26 @@ import (
 // with it, so a value that is moved to another name does not open.
 const sealedPrefix = "aes-gcm:"
 
-type keyring []sealingKey
+// keyring never changes. Its first key encrypts.
+type keyring struct {
+	keys    [][]byte
+	ciphers []sealingKey
+	// revision is that of the note that it follows from. A write that it has sealed compares that.
+	revision int64
+}
 
 type sealingKey struct {
 	header []byte
 	aead   cipher.AEAD
 }
 
-func newKeyring(keys [][]byte) (keyring, error) {
+func keyID(key []byte) string { return fmt.Sprintf("%x", sha256.Sum256(key)) }
+
+func newKeyring(keys [][]byte, revision int64) (*keyring, error) {
 	if len(keys) == 0 {
 		return nil, errors.New("there is no key to encrypt Secrets with")
 	}
-	var ring keyring
+	ring := &keyring{keys: keys, revision: revision}
 	for _, key := range keys {
 		block, err := aes.NewCipher(key)
 		if err != nil {
@@ -34,22 +42,22 @@ func newKeyring(keys [][]byte) (keyring, error) {
 		if err != nil {
 			return nil, err
 		}
-		id := sha256.Sum256(key)
-		ring = append(ring, sealingKey{fmt.Appendf(nil, "%s%x:", sealedPrefix, id[:4]), aead})
+		ring.ciphers = append(ring.ciphers, sealingKey{[]byte(sealedPrefix + keyID(key)[:8] + ":"), aead})
 	}
 	return ring, nil
 }
 
-func (r keyring) seal(etcdKey string, plain []byte) []byte {
-	return r[0].aead.Seal(bytes.Clone(r[0].header), nil, plain, []byte(etcdKey))
+func (r *keyring) seal(etcdKey string, plain []byte) ([]byte, Guard) {
+	first := r.ciphers[0]
+	return first.aead.Seal(bytes.Clone(first.header), nil, plain, []byte(etcdKey)), Guard{notePrefix + keysNote, r.revision}
 }
 
 // open returns the JSON in a value, whether or not it is encrypted.
-func (r keyring) open(etcdKey string, value []byte) ([]byte, error) {
+func (r *keyring) open(etcdKey string, value []byte) ([]byte, error) {
 	if !bytes.HasPrefix(value, []byte(sealedPrefix)) {
 		return value, nil
 	}
-	for _, key := range r {
+	for _, key := range r.ciphers {
 		if sealed, ok := bytes.CutPrefix(value, key.header); ok {
 			return key.aead.Open(nil, nil, sealed, []byte(etcdKey))
 		}

@@ -8,17 +8,15 @@ import (
 	"github.com/prometheus/procfs"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/proa-run/proa/internal/store/etcd"
 )
 
-const (
-	// DefaultRetention is the Config.Retention that upstream has.
-	DefaultRetention = 5 * time.Minute
-	// minWaste is the least unused room in etcd's file that is worth a pause to defragment.
-	minWaste = 8 << 20
-)
+// DefaultRetention is the Config.Retention that upstream has.
+const DefaultRetention = 5 * time.Minute
 
-// defaultQuota leaves room in memory for the decoded objects, which take several times their JSON.
-func defaultQuota() int64 {
+// DefaultQuota leaves room in memory for the decoded objects, which take several times their JSON.
+func DefaultQuota() int64 {
 	const unknown, most = 1 << 30, 8 << 30
 	proc, err := procfs.NewDefaultFS()
 	if err != nil {
@@ -31,8 +29,8 @@ func defaultQuota() int64 {
 	return int64(min(*memory.MemTotalBytes/8, most))
 }
 
-// fileQuota bounds etcd's file, which also holds past states and the slack of its pages.
-func fileQuota(quota int64) int64 { return 4*quota + 64<<20 }
+// FileQuota bounds etcd's file, which also holds past states and the slack of its pages.
+func FileQuota(quota int64) int64 { return 4*quota + 64<<20 }
 
 // maintain keeps memory and etcd's file from growing with uptime.
 func (s *Store) maintain() {
@@ -45,12 +43,13 @@ func (s *Store) maintain() {
 			return
 		case <-s.crowded:
 			err = s.reclaim(s.life)
+			time.Sleep(feedRetry) // or each refused write would bring on another
 		case <-ticker.C:
 			if old > forgotten {
 				forgotten, err = old, s.forget(old)
 			}
 		}
-		if err != nil && s.life.Err() == nil {
+		if err != nil && s.Contact() == nil && !errors.Is(err, etcd.ErrDiskFull) {
 			s.config.Log.Warn("past states were not removed from the store", "error", err)
 		}
 	}
@@ -68,13 +67,11 @@ func (s *Store) forget(revision int64) error {
 	return s.compact(s.life, revision)
 }
 
-// watchFile has past states removed early if they come faster than Retention clears them.
-func (s *Store) watchFile() {
-	if _, inUse := s.member.fileSize(); inUse > fileQuota(s.config.Quota)*3/4 {
-		select {
-		case s.crowded <- struct{}{}:
-		default:
-		}
+// crowd has past states removed early, because they come faster than Retention clears them.
+func (s *Store) crowd() {
+	select {
+	case s.crowded <- struct{}{}:
+	default:
 	}
 }
 
@@ -83,24 +80,20 @@ func (s *Store) watchFile() {
 func (s *Store) reclaim(ctx context.Context) error {
 	s.reclaiming.Lock()
 	defer s.reclaiming.Unlock()
-	if err := s.compact(ctx, s.Revision()); err != nil {
-		return err
-	}
-	return s.member.disarm(ctx)
+	return s.compact(ctx, s.Revision())
 }
 
 func (s *Store) compact(ctx context.Context, revision int64) error {
-	if _, err := s.etcd.Compact(ctx, revision, clientv3.WithCompactPhysical()); err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
+	err := s.engine.Use(func(c *clientv3.Client) error {
+		_, err := c.Compact(ctx, revision, clientv3.WithCompactPhysical())
+		return err
+	})
+	// Another server may have come first.
+	if err != nil && !errors.Is(err, rpctypes.ErrCompacted) {
 		return err
 	}
-	if size, inUse := s.member.fileSize(); size-inUse > max(inUse, minWaste) || size > fileQuota(s.config.Quota)*3/4 {
-		return s.member.defragment()
-	}
-	return nil
+	return s.engine.Tidy(ctx)
 }
 
-// FileSize returns the size of etcd's file.
-func (s *Store) FileSize() int64 {
-	size, _ := s.member.fileSize()
-	return size
-}
+// FileSize returns the size of etcd's file, or 0 for an external one.
+func (s *Store) FileSize() int64 { return s.engine.FileSize() }

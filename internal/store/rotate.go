@@ -1,33 +1,134 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 )
 
-const resealers = 16
+const (
+	resealers = 16
+	keysNote  = "secrets-keys"
+)
 
-// Reseal makes the first of some keys the one that encrypts, and stores every encrypted object
-// anew with it, while others write. The keys must include all that are in use. Once it succeeds,
-// only the first is needed. It returns how many objects it has rewritten.
-func (s *Store) Reseal(ctx context.Context, keys [][]byte) (int, error) {
-	ring, err := newKeyring(keys)
-	if err != nil {
-		return 0, err
+var errKeyMissing = errors.New("the key of Secrets has been rotated, and no server that answers has the new one")
+
+// keysInUse is the note through which servers agree on the keys of Secrets. It names them, and holds none.
+type keysInUse struct {
+	// IDs are those of all that a stored value may need. The first encrypts.
+	IDs []string `json:"ids"`
+	// Rotating asks servers to keep other keys too.
+	Rotating bool `json:"rotating,omitempty"`
+}
+
+// SecretKeys returns the keys that this server has.
+func (s *Store) SecretKeys() [][]byte { return s.keyring.Load().keys }
+
+// followKeys makes the keyring what its note says. The feed must not pass that note before.
+func (s *Store) followKeys(ctx context.Context, kv *mvccpb.KeyValue) error {
+	var inUse keysInUse
+	if err := json.Unmarshal(kv.Value, &inUse); err != nil {
+		return err
 	}
-	// This waits for the writes that were sealed with the former key.
-	s.sealing.Lock()
-	s.keyring.Store(&ring)
-	s.sealing.Unlock()
+	s.rekeying.Lock()
+	defer s.rekeying.Unlock()
+	var keys [][]byte
+	known := s.SecretKeys()
+	for _, id := range inUse.IDs {
+		named := func(key []byte) bool { return keyID(key) == id }
+		if !slices.ContainsFunc(known, named) {
+			known = slices.Concat(known, s.config.FetchKeys(ctx))
+		}
+		at := slices.IndexFunc(known, named)
+		if at < 0 {
+			return errKeyMissing
+		}
+		keys = append(keys, known[at])
+	}
+	if inUse.Rotating {
+		keys = JoinKeys(keys, s.SecretKeys())
+	}
+	return s.setKeys(keys, kv.ModRevision)
+}
+
+// JoinKeys returns some keys, followed by those of more that are not among them.
+func JoinKeys(keys, more [][]byte) [][]byte {
+	for _, key := range more {
+		if !slices.ContainsFunc(keys, func(other []byte) bool { return bytes.Equal(key, other) }) {
+			keys = append(slices.Clip(keys), key)
+		}
+	}
+	return keys
+}
+
+func (s *Store) setKeys(keys [][]byte, revision int64) error {
+	ring, err := newKeyring(keys, revision)
+	if err == nil && !slices.EqualFunc(keys, s.SecretKeys(), bytes.Equal) {
+		err = s.config.SaveKeys(keys)
+	}
+	if err == nil {
+		s.keyring.Store(ring)
+	}
+	return err
+}
+
+// HoldKey saves a key that a rotation is about to use.
+func (s *Store) HoldKey(ctx context.Context, key []byte) error {
+	// The end of an earlier rotation, were it still to arrive, would drop the key.
+	if err := s.Sync(ctx); err != nil {
+		return err
+	}
+	s.rekeying.Lock()
+	defer s.rekeying.Unlock()
+	return s.setKeys(JoinKeys(s.SecretKeys(), [][]byte{key}), s.keyring.Load().revision)
+}
+
+// Rotate stores every encrypted object anew with a key, while others write, and then has the
+// former keys dropped. share must get the key onto enough other servers' disks to outlast this one.
+// Wherever it is cut short, nothing is lost. It returns how many objects it has rewritten.
+func (s *Store) Rotate(ctx context.Context, key []byte, share func(context.Context, []byte) error) (rewritten int, err error) {
+	notes := NotesIn[keysInUse](s, "")
 	if err := s.Sync(ctx); err != nil {
 		return 0, err
 	}
+	former, revision := notes.Get(keysNote)
+	if revision == 0 {
+		for _, key := range s.SecretKeys() {
+			former.IDs = append(former.IDs, keyID(key))
+		}
+	}
+	announce := func(ids []string, rotating bool) (err error) {
+		if revision, err = notes.Put(ctx, keysNote, keysInUse{ids, rotating}, revision); errors.Is(err, ErrStale) {
+			return errors.New("another rotation has begun meanwhile")
+		}
+		return err
+	}
+	next := []string{keyID(key)}
+	for _, step := range []func() error{
+		func() error { return announce(former.IDs, true) },
+		func() error { return s.HoldKey(ctx, key) },
+		func() error { return share(ctx, key) },
+		func() error { return announce(slices.Concat(next, former.IDs), true) },
+		func() (err error) { rewritten, err = s.resealAll(ctx); return err },
+		func() error { return announce(next, false) },
+		func() error { return s.reclaim(ctx) },
+	} {
+		if err := step(); err != nil {
+			return rewritten, err
+		}
+	}
+	return rewritten, nil
+}
+
+func (s *Store) resealAll(ctx context.Context) (int, error) {
 	var rewritten atomic.Int64
 	group, working := errgroup.WithContext(ctx)
 	group.SetLimit(resealers)
@@ -41,7 +142,7 @@ func (s *Store) Reseal(ctx context.Context, keys [][]byte) (int, error) {
 		}
 		for _, entry := range page.Entries {
 			group.Go(func() error {
-				err := c.reseal(working, ring, entry)
+				err := c.reseal(working, entry)
 				if err == nil {
 					rewritten.Add(1)
 				} else if errors.Is(err, ErrStale) {
@@ -52,19 +153,18 @@ func (s *Store) Reseal(ctx context.Context, keys [][]byte) (int, error) {
 			})
 		}
 	}
-	if err = group.Wait(); err == nil {
-		err = s.reclaim(ctx)
-	}
+	err := group.Wait()
 	return int(rewritten.Load()), err
 }
 
-func (c *Collection) reseal(ctx context.Context, ring keyring, entry *Entry) error {
+func (c *Collection) reseal(ctx context.Context, entry *Entry) error {
 	obj := entry.Object.DeepCopyObject().(Object)
 	obj.SetResourceVersion("")
 	stored, err := json.Marshal(obj)
 	if err == nil {
 		key := c.etcdKey(pathOf(KeyOf(obj)))
-		_, err = c.transact(ctx, key, Change{Old: entry}, clientv3.OpPut(key, string(ring.seal(key, stored))))
+		sealed, current := c.store.keyring.Load().seal(key, stored)
+		_, err = c.transact(ctx, key, Change{Old: entry, Guards: []Guard{current}}, clientv3.OpPut(key, string(sealed)))
 	}
 	return err
 }

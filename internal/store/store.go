@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +10,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"github.com/proa-run/proa/internal/store/etcd"
 )
 
 // The keys in etcd. Only objects are served.
 const (
 	objectPrefix = "/registry/"
 	claimPrefix  = "/claims/"
+	notePrefix   = "/notes/"
 	epochKey     = "/epoch"
 )
 
@@ -25,20 +27,25 @@ const etcdTimeout = 30 * time.Second
 // ErrUnavailable wraps every failure to get an answer from etcd.
 var ErrUnavailable = errors.New("the store is not answering")
 
-// Config says where and how a Store keeps its data.
+var errClosed = unavailable(errors.New("it is closed"))
+
+// Config says how a Store keeps its data.
 type Config struct {
-	// Dir is etcd's directory.
-	Dir       string
 	Resources []Resource
 	// NewCustom returns an empty object of any custom resource.
 	NewCustom func() Object
 	// SecretKeys are 32 bytes each. The first encrypts; all decrypt.
 	SecretKeys [][]byte
-	// Quota bounds the JSON of all objects, in bytes. The default is an eighth of the memory.
+	// SaveKeys makes a change to them durable, and FetchKeys returns those that other servers have.
+	SaveKeys  func([][]byte) error
+	FetchKeys func(context.Context) [][]byte
+	// Quota bounds the JSON of all objects, in bytes.
 	Quota int64
 	// Retention is how long past states are kept, at least and if they fit; at most twice as long.
 	Retention time.Duration
 	Log       *slog.Logger
+	// Fail is told if the store cannot go on.
+	Fail func(error)
 	// OnSharedChange, for tests, turns on a costly check that no reader changes a cached object.
 	OnSharedChange func(error)
 }
@@ -46,13 +53,17 @@ type Config struct {
 // Store is etcd and its cache.
 type Store struct {
 	config  Config
-	member  *member
-	etcd    *clientv3.Client
-	keyring atomic.Pointer[keyring]
-	// sealing is held for reading from when a value is encrypted until it is stored.
-	sealing     sync.RWMutex
+	engine  etcd.Engine
+	contact atomic.Pointer[contact]
+	// reign is the context of writes. It ends soon after etcd changes its leader, or with the contact.
+	reign         atomic.Pointer[reign]
+	changingReign sync.Mutex
+	keyring       atomic.Pointer[keyring]
+	// rekeying is held while the keyring is replaced.
+	rekeying    sync.Mutex
 	collections collections
 	claims      claims
+	notes       notes
 	// prepared holds the *prepared of each write in flight, by etcd key.
 	prepared sync.Map
 	// used is the JSON of all objects, in bytes.
@@ -72,42 +83,49 @@ type Store struct {
 	tasks sync.WaitGroup
 }
 
-// Open starts etcd and returns once the cache holds all that it has.
-func Open(ctx context.Context, config Config) (*Store, error) {
-	if config.Quota == 0 {
-		config.Quota = defaultQuota()
-	}
-	keyring, err := newKeyring(config.SecretKeys)
-	if err != nil {
-		return nil, err
-	}
-	member, err := startMember(ctx, config)
-	if err != nil {
-		return nil, fmt.Errorf("cannot open the store in %s: %w", config.Dir, err)
-	}
-	s := &Store{config: config, member: member, etcd: member.client}
-	s.keyring.Store(&keyring)
+// New returns a store that is still empty. It takes the engine over, which must run by the time of [Store.Open].
+func New(engine etcd.Engine, config Config) (*Store, error) {
+	ring, err := newKeyring(config.SecretKeys, 0)
+	s := &Store{config: config, engine: engine, crowded: make(chan struct{}, 1)}
+	s.keyring.Store(ring)
 	s.life, s.end = context.WithCancel(context.Background())
-	s.crowded = make(chan struct{}, 1)
 	s.advanced.Store(new(make(chan struct{})))
+	s.notes.replace(map[string]note{})
+	s.regainContact()
 	s.collections.byName = map[string]*Collection{}
 	for _, r := range config.Resources {
 		s.collections.byName[r.Name] = newCollection(s, r)
 	}
-	if err := s.load(ctx); err != nil {
-		s.Close()
-		return nil, fmt.Errorf("cannot read the store in %s: %w", config.Dir, err)
+	return s, err
+}
+
+// Open returns once the cache holds all that etcd has. Among other servers it waits for them, until ctx ends.
+func (s *Store) Open(ctx context.Context) error {
+	for said := ""; ; time.Sleep(feedRetry) {
+		err := s.load(ctx)
+		if err == nil {
+			break
+		}
+		if s.engine.Alone() || ctx.Err() != nil {
+			return fmt.Errorf("cannot read the store: %w", cmp.Or(context.Cause(ctx), err))
+		}
+		if said != err.Error() {
+			said = err.Error()
+			s.config.Log.Warn("waiting for the store", "error", err)
+		}
 	}
 	s.tasks.Go(s.feed)
 	s.tasks.Go(s.maintain)
-	return s, nil
+	s.tasks.Go(s.keepContact)
+	s.tasks.Go(s.followElections)
+	return nil
 }
 
-// Close stops the cache and etcd.
+// Close stops the cache and the engine.
 func (s *Store) Close() {
 	s.end()
 	s.tasks.Wait()
-	s.member.stop()
+	s.engine.Close()
 	if s.config.OnSharedChange == nil {
 		return
 	}
@@ -139,21 +157,21 @@ func (s *Store) Await(ctx context.Context, revision int64) error {
 		case <-ctx.Done():
 			return unavailable(ctx.Err())
 		case <-s.life.Done():
-			return unavailable(errors.New("it is closed"))
+			return errClosed
 		}
 	}
 }
 
-// Sync returns once the cache holds every write that had finished, anywhere, before the call.
-func (s *Store) Sync(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
-	defer cancel()
-	answer, err := s.etcd.Get(ctx, epochKey, clientv3.WithCountOnly())
-	if err != nil {
-		return unavailable(err)
-	}
-	// The feed follows every key, so each revision reaches it as an event.
-	return s.Await(ctx, answer.Header.Revision)
-}
-
 func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }
+
+// Export visits every key in etcd as of one revision, which it returns.
+func (s *Store) Export(ctx context.Context, visit etcd.Visitor) (int64, error) {
+	if err := s.Contact(); err != nil {
+		return 0, err
+	}
+	revision, err := s.latest(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return revision, s.scan(ctx, firstKey, firstKey, revision, visit)
+}

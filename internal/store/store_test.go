@@ -10,16 +10,27 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-run/proa/internal/store/etcd"
 )
 
-func testConfig(t testing.TB) Config {
-	return Config{
-		Dir: t.TempDir(), SecretKeys: [][]byte{bytes.Repeat([]byte{7}, 32)}, Retention: time.Hour,
+// setup is a store with a member of its own.
+type setup struct {
+	Dir string
+	Config
+}
+
+func testConfig(t testing.TB) setup {
+	return setup{t.TempDir(), Config{
+		Quota: 1 << 30, Fail: func(err error) { t.Error(err) }, SecretKeys: [][]byte{bytes.Repeat([]byte{7}, 32)}, Retention: time.Hour,
 		Log: slog.New(slog.DiscardHandler), OnSharedChange: func(err error) { t.Error(err) },
 		Resources: []Resource{
 			{Name: "pods", Namespaced: true, New: func() Object { return &corev1.Pod{} },
@@ -27,19 +38,28 @@ func testConfig(t testing.TB) Config {
 			{Name: "configmaps", Namespaced: true, New: func() Object { return &corev1.ConfigMap{} }},
 			{Name: "secrets", Namespaced: true, New: func() Object { return &corev1.ConfigMap{} }, Encrypted: true},
 		},
-	}
+	}}
 }
 
-func open(t testing.TB, config Config) *Store {
+func open(t testing.TB, config setup) *Store {
 	t.Helper()
-	s, err := Open(t.Context(), config)
+	member := etcd.NewMember(etcd.Config{Dir: config.Dir, Quota: FileQuota(config.Quota), Log: config.Log, Fail: config.Fail})
+	must(t, member.Start(t.Context(), nil))
+	s, err := New(member, config.Config)
 	must(t, err)
+	must(t, s.Open(t.Context()))
 	t.Cleanup(func() {
 		if s.life.Err() == nil {
 			s.Close()
 		}
 	})
 	return s
+}
+
+// behind reaches etcd behind the store's back.
+func behind(s *Store) (raw *clientv3.Client) {
+	_ = s.engine.Use(func(c *clientv3.Client) error { raw = c; return nil })
+	return raw
 }
 
 func must(t testing.TB, err error) {
@@ -128,12 +148,12 @@ func TestADamagedValueFailsOnlyItsResource(t *testing.T) {
 	s := open(t, testConfig(t))
 	secrets := s.Collection("secrets")
 	put(t, secrets, data("s", "v"))
-	sealed, err := s.etcd.Get(t.Context(), "/registry/secrets/ns/s")
+	sealed, err := behind(s).Get(t.Context(), "/registry/secrets/ns/s")
 	must(t, err)
 	// A value that is moved to another name does not open.
-	_, err = s.etcd.Put(t.Context(), "/registry/secrets/ns/moved", string(sealed.Kvs[0].Value))
+	_, err = behind(s).Put(t.Context(), "/registry/secrets/ns/moved", string(sealed.Kvs[0].Value))
 	must(t, err)
-	must(t, s.Sync(t.Context()))
+	must(t, s.Check(t.Context()))
 
 	var damage *DamagedError
 	if _, err := secrets.Get(Key{Namespace: "ns", Name: "moved"}); !errors.As(err, &damage) {
@@ -169,8 +189,7 @@ func TestAFenceShutsOutItsPredecessorAndItsOwnDoubtfulWrites(t *testing.T) {
 		_, err := s.Collection("configmaps").Commit(t.Context(), Change{Key: Key{Namespace: "ns", Name: name}, New: data(name, ""), Fence: f})
 		return err
 	}
-	first, err := s.NewFence(t.Context())
-	must(t, err)
+	first := s.NewFence()
 	must(t, write(first, "a"))
 
 	before := first.epoch.Load()
@@ -180,12 +199,13 @@ func TestAFenceShutsOutItsPredecessorAndItsOwnDoubtfulWrites(t *testing.T) {
 	}
 	must(t, write(first, "b"))
 
-	second, err := s.NewFence(t.Context())
-	must(t, err)
+	second := s.NewFence()
+	must(t, write(second, "first of the second"))
 	if err := write(first, "c"); !errors.Is(err, ErrFenced) {
 		t.Errorf("the deposed fence wrote: %v", err)
 	}
-	if err := first.settle(t.Context()); !errors.Is(err, ErrFenced) {
+	first.doubts.Add(1)
+	if err := first.Settle(t.Context()); !errors.Is(err, ErrFenced) {
 		t.Errorf("the deposed fence took the epoch back: %v", err)
 	}
 	must(t, write(second, "c"))
@@ -207,14 +227,14 @@ func TestAFullStoreRefusesCreatesAndTakesDeletes(t *testing.T) {
 	put(t, c, data("more", mebibyte))
 
 	// Past states come faster than the retention clears them, and twice fill etcd's own quota.
-	for i := range 2 * int(fileQuota(config.Quota)>>20) {
+	for i := range 2 * int(FileQuota(config.Quota)>>20) {
 		if _, err := tryPut(c, data("more", fmt.Sprint(i, mebibyte))); errors.Is(err, ErrUnavailable) {
 			put(t, c, data("more", fmt.Sprint(i, mebibyte)))
 		} else {
 			must(t, err)
 		}
 	}
-	if size := c.store.FileSize(); size > fileQuota(config.Quota)+8<<20 {
+	if size := c.store.FileSize(); size > FileQuota(config.Quota)+8<<20 {
 		t.Errorf("the file has grown to %d MiB", size>>20)
 	}
 }
@@ -246,17 +266,18 @@ func TestAFeedThatEtcdHasPassedRebuildsTheCache(t *testing.T) {
 	s.end()
 	s.tasks.Wait()
 	s.life, s.end = context.WithCancel(context.Background())
+	s.regainContact()
 	changes := make(chan Event, 8)
 	c.Subscribe(t.Context(), Query{}, func(e Event) { changes <- e })
 	<-changes
 	<-changes
-	_, err := s.etcd.Delete(t.Context(), c.etcdKey(gone.path))
+	_, err := behind(s).Delete(t.Context(), c.etcdKey(gone.path))
 	must(t, err)
-	added, err := s.etcd.Put(t.Context(), c.etcdKey("ns/added"), `{"metadata":{"name":"added","namespace":"ns"}}`)
+	added, err := behind(s).Put(t.Context(), c.etcdKey("ns/added"), `{"metadata":{"name":"added","namespace":"ns"}}`)
 	must(t, err)
 	must(t, s.compact(t.Context(), added.Header.Revision))
 	s.tasks.Go(s.feed)
-	must(t, s.Sync(t.Context()))
+	must(t, s.Check(t.Context()))
 
 	if page, _ := c.List(Query{}, Range{}); len(page.Entries) != 2 || page.Entries[0].path != "ns/added" || page.Entries[1] != kept {
 		t.Errorf("the cache holds %v", page.Entries)
@@ -280,32 +301,53 @@ func TestTheCheckOfSharedObjectsNoticesAChange(t *testing.T) {
 	}
 }
 
-func TestDamagedFilesAreNamedAndLeftAlone(t *testing.T) {
-	config := testConfig(t)
-	s := open(t, config)
-	put(t, s.Collection("configmaps"), data("a", "1"))
-	s.Close()
-	database, garbage := filepath.Join(config.Dir, "member", "snap", "db"), bytes.Repeat([]byte("garbage!"), 4096)
-	must(t, os.WriteFile(database, garbage, 0o600))
-	if _, err := Open(t.Context(), config); err == nil || !strings.Contains(err.Error(), config.Dir) {
-		t.Errorf("open: %v", err)
-	}
-	if after, _ := os.ReadFile(database); !bytes.Equal(after, garbage) {
-		t.Error("the damaged file was changed")
-	}
-}
-
 func TestARestartReplaysMoreWritesThanRaftRemembers(t *testing.T) {
 	config := testConfig(t)
 	s := open(t, config)
-	for i := range 3 * rememberedWrites {
+	const writes = 300
+	for i := range writes {
 		put(t, s.Collection("configmaps"), data(fmt.Sprint(i), ""))
 	}
 	for range 5 {
 		s.Close()
 		s = open(t, config)
-		if held := s.Collection("configmaps").Len(); held != 3*rememberedWrites {
+		if held := s.Collection("configmaps").Len(); held != writes {
 			t.Fatalf("the store holds %d objects", held)
 		}
+	}
+}
+
+func TestWorkThatIsExclusiveNeverOverlaps(t *testing.T) {
+	s := open(t, testConfig(t))
+	var inside, done atomic.Int64
+	var all sync.WaitGroup
+	for range 8 {
+		all.Go(func() {
+			must(t, s.Exclusively(t.Context(), "x", func(context.Context) error {
+				defer inside.Add(-1)
+				if inside.Add(1) != 1 {
+					t.Error("two are inside")
+				}
+				put(t, s.Collection("configmaps"), data("a", fmt.Sprint(done.Add(1))))
+				return nil
+			}))
+		})
+	}
+	if all.Wait(); done.Load() != 8 {
+		t.Errorf("%d have had their turn", done.Load())
+	}
+}
+
+func TestASecretThatWasSealedBeforeARotationIsNotStoredAfterIt(t *testing.T) {
+	config := testConfig(t)
+	config.SaveKeys = func([][]byte) error { return nil }
+	s := open(t, config)
+	former := s.keyring.Load()
+	_, err := s.Rotate(t.Context(), bytes.Repeat([]byte{8}, 32), func(context.Context, []byte) error { return nil })
+	must(t, err)
+	// So it is on a server whose cache lags.
+	s.keyring.Store(former)
+	if _, err := tryPut(s.Collection("secrets"), data("s", "v")); !errors.Is(err, ErrStale) {
+		t.Errorf("a write with the dropped key: %v", err)
 	}
 }

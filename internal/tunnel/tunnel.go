@@ -5,21 +5,15 @@ package tunnel
 
 import (
 	"bufio"
-	"cmp"
 	"context"
-	"errors"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"net/http/httputil"
-	"net/url"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/yamux"
-	"github.com/tidwall/gjson"
 )
 
 const (
@@ -72,29 +66,28 @@ func Open(ctx context.Context, transport http.RoundTripper, url string) (net.Con
 	}
 	if response.StatusCode != http.StatusSwitchingProtocols {
 		defer response.Body.Close()
-		return nil, Refusal(response)
+		return nil, refusal(response)
 	}
 	return stream{raw, bufio.NewReader(response.Body)}, nil
 }
 
-// Refusal returns the cause that an answer gives, as a Status or as text.
-func Refusal(response *http.Response) error {
-	text, _ := io.ReadAll(io.LimitReader(response.Body, 4096))
-	return errors.New(cmp.Or(gjson.GetBytes(text, "message").Str, strings.TrimSpace(string(text)), response.Status))
-}
-
-// Serve is the agent's end. It answers with routes, and dials for the server, until the connection breaks or ctx ends.
-func Serve(ctx context.Context, conn net.Conn, routes http.Handler) error {
-	session, err := yamux.Client(conn, config())
-	if err != nil {
-		return err
-	}
+// WithDial adds the route that [Remote.Dial] calls.
+func WithDial(routes http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", routes)
 	mux.Handle(dialPath, Bridge(func(r *http.Request) (net.Conn, error) {
 		return (&net.Dialer{Timeout: patience}).DialContext(r.Context(), "tcp", r.URL.Query().Get("address"))
 	}))
-	server := &http.Server{Handler: mux, ErrorLog: log.New(io.Discard, "", 0)}
+	return mux
+}
+
+// Serve is the agent's end. It answers with routes until the connection breaks or ctx ends.
+func Serve(ctx context.Context, conn net.Conn, routes http.Handler) error {
+	session, err := yamux.Client(conn, config())
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: routes, ErrorLog: log.New(io.Discard, "", 0)}
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { _ = session.Close() })()
 	return server.Serve(session)
@@ -120,46 +113,12 @@ func Bridge(dial func(*http.Request) (net.Conn, error)) http.HandlerFunc {
 // Agent is the server's end.
 type Agent struct {
 	*yamux.Session
-	// Transport reaches the agent's routes, at any host name.
-	Transport *http.Transport
+	Remote
 }
 
 // To returns the server's end of a connection.
 func To(conn net.Conn) (*Agent, error) {
 	session, err := yamux.Server(conn, config())
 	dial := func(context.Context, string, string) (net.Conn, error) { return session.Open() }
-	return &Agent{session, &http.Transport{DialContext: dial, DisableKeepAlives: true, DisableCompression: true}}, err
-}
-
-// Dial connects from the agent's machine to a TCP address.
-func (a *Agent) Dial(ctx context.Context, address string) (net.Conn, error) {
-	return Open(ctx, a.Transport, "http://agent"+dialPath+"?address="+url.QueryEscape(address))
-}
-
-// ServeHTTP passes a request on to the agent.
-func (a *Agent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	(&httputil.ReverseProxy{
-		Transport: a.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-		Rewrite: func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "http", "agent" },
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			http.Error(w, "the node's agent is not connected: "+err.Error(), http.StatusServiceUnavailable)
-		},
-	}).ServeHTTP(w, r)
-}
-
-// Call returns the body of the agent's answer, of at most 16 MiB.
-func (a *Agent) Call(ctx context.Context, method, path string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "http://agent"+path, nil)
-	if err != nil {
-		return nil, err
-	}
-	response, err := a.Transport.RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, Refusal(response)
-	}
-	return io.ReadAll(http.MaxBytesReader(nil, response.Body, 16<<20))
+	return &Agent{session, Remote{&http.Transport{DialContext: dial, DisableKeepAlives: true, DisableCompression: true}, "http://agent"}}, err
 }

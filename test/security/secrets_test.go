@@ -2,6 +2,7 @@ package security
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/proa-run/proa/internal/audit"
 	"github.com/proa-run/proa/internal/cluster"
+	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/pki"
 	"github.com/proa-run/proa/test/rig"
 )
 
@@ -40,9 +43,8 @@ func TestNoFileHoldsASecretBeforeOrAfterARotation(t *testing.T) {
 	first := keys()[0]
 
 	// One rotation is cut short, and the server stops.
-	cut, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, err := admin.RotateSecretsKey(cut); err == nil || len(keys()) != 2 {
+	cut := func(context.Context, []byte) error { return errors.New("cut short") }
+	if _, err := admin.Server().Store.Rotate(t.Context(), pki.NewSecretKey(), cut); err == nil || len(keys()) != 2 {
 		t.Fatalf("the rotation ended with %v and %d keys", err, len(keys()))
 	}
 	admin.Post(core+"secrets", secret("between")).Is(201)
@@ -76,7 +78,7 @@ func TestAFirstFormatDirectoryGetsItsNewKeysOnce(t *testing.T) {
 	admin.Post(core+"secrets", secret("s")).Is(201)
 	must(0, admin.Stop())
 	marker, signing := admin.Dir().Join("proa.json"), admin.Dir().Join("keys", "accounts.key")
-	must(0, os.WriteFile(marker, []byte(strings.Replace(string(must(os.ReadFile(marker))), `"format": 2`, `"format": 1`, 1)), 0o600))
+	must(0, os.WriteFile(marker, []byte(strings.Replace(string(must(os.ReadFile(marker))), fmt.Sprint(`"format": `, datadir.Format), `"format": 1`, 1)), 0o600))
 	must(0, os.Remove(signing))
 	must(0, os.Remove(admin.Dir().Join("keys", "front-proxy-ca.pem")))
 	admin = startWith(t, config)

@@ -1,10 +1,11 @@
 // Package bootstrap keeps the objects that every cluster has: its first namespaces, the system's
-// priority classes, and the `kubernetes` Service with the server as its endpoint.
+// priority classes, and the `kubernetes` Service with the servers as its endpoints.
 package bootstrap
 
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -19,11 +20,11 @@ import (
 type Keeper struct {
 	serviceCIDR netip.Prefix
 	trust       *corev1.ConfigMap
-	work        *loop.Loop[slot]
-	client      client.Interface
 
-	mu     sync.Mutex
-	server netip.AddrPort
+	mu      sync.Mutex
+	servers []netip.AddrPort
+	// work is nil until the first start.
+	work *loop.Loop[slot]
 }
 
 // slot is the place of one object.
@@ -32,20 +33,23 @@ type slot struct {
 	key      client.Key
 }
 
-// New returns a keeper for a server at an address. trust is kept too.
-func New(serviceCIDR netip.Prefix, server netip.AddrPort, trust *corev1.ConfigMap) *Keeper {
-	return &Keeper{serviceCIDR: serviceCIDR, trust: trust, server: server}
+// New returns a keeper, which needs [Keeper.Advertise] before it starts. trust is kept too.
+func New(serviceCIDR netip.Prefix, trust *corev1.ConfigMap) *Keeper {
+	return &Keeper{serviceCIDR: serviceCIDR, trust: trust}
 }
 
 // Start returns once the objects exist.
 func (k *Keeper) Start(ctx context.Context, env *loop.Env) error {
-	k.client, k.work = env.Client, loop.New(ctx, env, k.keep)
+	work := loop.New(ctx, env, func(ctx context.Context, s slot) error { return k.keep(ctx, env.Client, s) })
+	k.mu.Lock()
+	k.work = work
+	k.mu.Unlock()
 	// Those in a namespace must wait for it.
 	for _, namespaced := range []bool{false, true} {
 		var group errgroup.Group
 		for s := range k.wanted() {
 			if namespaced == (s.key.Namespace != "") {
-				group.Go(func() error { return k.keep(ctx, s) })
+				group.Go(func() error { return k.keep(ctx, env.Client, s) })
 			}
 		}
 		if err := group.Wait(); err != nil {
@@ -56,41 +60,44 @@ func (k *Keeper) Start(ctx context.Context, env *loop.Env) error {
 	for s := range k.wanted() {
 		query := client.Named(s.key.Name)
 		query.Namespace = s.key.Namespace
-		if err := env.Client.Watch(ctx, s.resource, query, func(_, _ client.Object) { k.work.Add(s) }); err != nil {
+		if err := env.Client.Watch(ctx, s.resource, query, func(_, _ client.Object) { work.Add(s) }); err != nil {
 			return err
 		}
-		k.work.Add(s)
+		work.Add(s)
 	}
-	k.work.Start(ctx, 1)
+	work.Start(ctx, 1)
 	return nil
 }
 
-// Advertise changes the address that the `kubernetes` Service leads to.
-func (k *Keeper) Advertise(server netip.AddrPort) {
+// Advertise changes the addresses that the `kubernetes` Service leads to. It has one port: that of the first.
+func (k *Keeper) Advertise(servers []netip.AddrPort) {
 	k.mu.Lock()
-	k.server = server
+	changed, work := !slices.Equal(k.servers, servers), k.work
+	k.servers = servers
 	k.mu.Unlock()
-	for s := range k.wanted() {
-		k.work.Add(s)
+	if changed && work != nil {
+		for s := range k.wanted() {
+			work.Add(s)
+		}
 	}
 }
 
 func (k *Keeper) wanted() map[slot]client.Object {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	all := objects(k.serviceCIDR, k.server)
+	all := objects(k.serviceCIDR, k.servers)
 	all[slot{corev1.SchemeGroupVersion.WithResource("configmaps"), client.KeyOf(k.trust)}] = k.trust
 	return all
 }
 
-func (k *Keeper) keep(ctx context.Context, s slot) error {
+func (k *Keeper) keep(ctx context.Context, c client.Interface, s slot) error {
 	want := k.wanted()[s]
-	have, exists := k.client.Get(s.resource, s.key)
+	have, exists := c.Get(s.resource, s.key)
 	var err error
 	if !exists {
-		_, err = k.client.Create(ctx, s.resource, want)
+		_, err = c.Create(ctx, s.resource, want)
 	} else if mended, subresource := mend(have, want); mended != nil {
-		_, err = k.client.Update(ctx, s.resource, subresource, mended)
+		_, err = c.Update(ctx, s.resource, subresource, mended)
 	}
 	if apierrors.IsAlreadyExists(err) {
 		return nil

@@ -2,6 +2,7 @@ package bootstrap
 
 import (
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -24,7 +25,7 @@ const (
 
 type endpoints = corev1.Endpoints
 
-func objects(serviceCIDR netip.Prefix, server netip.AddrPort) map[slot]client.Object {
+func objects(serviceCIDR netip.Prefix, servers []netip.AddrPort) map[slot]client.Object {
 	all := map[slot]client.Object{}
 	add := func(resource client.Resource, obj client.Object) { all[slot{resource, client.KeyOf(obj)}] = obj }
 	v1 := corev1.SchemeGroupVersion
@@ -41,9 +42,17 @@ func objects(serviceCIDR netip.Prefix, server netip.AddrPort) map[slot]client.Ob
 	named := func(labels map[string]string) metav1.ObjectMeta {
 		return metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: serviceName, Labels: labels}
 	}
-	address, port, family := server.Addr().String(), int32(server.Port()), discoveryv1.AddressTypeIPv4
-	if server.Addr().Is6() {
+	port, family := int32(servers[0].Port()), discoveryv1.AddressTypeIPv4
+	if servers[0].Addr().Is6() {
 		family = discoveryv1.AddressTypeIPv6
+	}
+	var addresses []corev1.EndpointAddress
+	var ready []discoveryv1.Endpoint
+	for _, server := range slices.Compact(slices.SortedFunc(slices.Values(servers), netip.AddrPort.Compare)) {
+		if address := server.Addr(); server.Port() == servers[0].Port() && address.Is6() == servers[0].Addr().Is6() {
+			addresses = append(addresses, corev1.EndpointAddress{IP: address.String()})
+			ready = append(ready, discoveryv1.Endpoint{Addresses: []string{address.String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}})
+		}
 	}
 	add(v1.WithResource("services"), &corev1.Service{
 		ObjectMeta: named(map[string]string{"component": "apiserver", "provider": "kubernetes"}),
@@ -55,14 +64,14 @@ func objects(serviceCIDR netip.Prefix, server netip.AddrPort) map[slot]client.Ob
 	add(v1.WithResource("endpoints"), &endpoints{
 		ObjectMeta: named(map[string]string{discoveryv1.LabelSkipMirror: "true"}),
 		Subsets: []corev1.EndpointSubset{{
-			Addresses: []corev1.EndpointAddress{{IP: address}},
+			Addresses: addresses,
 			Ports:     []corev1.EndpointPort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: port}},
 		}},
 	})
 	add(discoveryv1.SchemeGroupVersion.WithResource("endpointslices"), &discoveryv1.EndpointSlice{
 		ObjectMeta:  named(map[string]string{discoveryv1.LabelServiceName: serviceName}),
 		AddressType: family,
-		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{address}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}},
+		Endpoints:   ready,
 		Ports:       []discoveryv1.EndpointPort{{Name: new(portName), Protocol: new(corev1.ProtocolTCP), Port: &port}},
 	})
 	return all

@@ -31,8 +31,12 @@ const retry = 2 * time.Second
 // Config describes where Ingresses are served.
 type Config struct {
 	HTTPPort, HTTPSPort uint16
-	// Address is the one that their statuses show.
-	Address  netip.Addr
+	// Address returns the one that their statuses show, and Others those of the other servers, each
+	// of which adds and removes its own.
+	Address func() netip.Addr
+	Others  func() []netip.Addr
+	// Changed returns a channel that is closed when those may have changed.
+	Changed  func() <-chan struct{}
 	Services *webhook.Services
 	Ports    *ports.Book
 }
@@ -63,7 +67,14 @@ func (config Config) Start(ctx context.Context, env *loop.Env) error {
 	c.work = loop.New(ctx, env, c.sync)
 	c.work.Start(ctx, 1)
 	env.Go(func() {
-		<-ctx.Done()
+		for changed := c.Changed(); ctx.Err() == nil; {
+			select {
+			case <-ctx.Done():
+			case <-changed:
+				changed = c.Changed()
+				c.work.Add(struct{}{})
+			}
+		}
 		_ = errors.Join(c.listen(ctx, c.HTTPPort, false, false), c.listen(ctx, c.HTTPSPort, true, false))
 	})
 	return errors.Join(
@@ -96,9 +107,8 @@ func (c *controller) sync(ctx context.Context, _ struct{}) (err error) {
 		if len(ingress.Spec.TLS) > 0 {
 			problem = cmp.Or(problem, secureErr)
 		}
-		var addresses []networkingv1.IngressLoadBalancerIngress
+		addresses := c.addressesOf(ingress, problem == nil)
 		if problem == nil {
-			addresses = append(addresses, networkingv1.IngressLoadBalancerIngress{IP: c.Address.String()})
 			reason, problem = "NoCertificate", c.checkSecrets(ingress)
 		}
 		if key := client.KeyOf(ingress); problem != nil {
@@ -108,12 +118,28 @@ func (c *controller) sync(ctx context.Context, _ struct{}) (err error) {
 			}
 		}
 		if !equality.Semantic.DeepEqual(addresses, ingress.Status.LoadBalancer.Ingress) {
-			_, unwritten := client.For[*networkingv1.Ingress](c.env.Client).Edit(ctx, ingress, "status", func(i *networkingv1.Ingress) { i.Status.LoadBalancer.Ingress = addresses })
+			ingress = ingress.DeepCopy()
+			ingress.Status.LoadBalancer.Ingress = addresses
+			_, unwritten := client.For[*networkingv1.Ingress](c.env.Client).UpdateStatus(ctx, ingress)
 			err = errors.Join(err, unwritten)
 		}
 	}
 	c.said = said
 	return err
+}
+
+func (c *controller) addressesOf(ingress *networkingv1.Ingress, served bool) (addresses []networkingv1.IngressLoadBalancerIngress) {
+	shown := slices.DeleteFunc(c.Others(), func(other netip.Addr) bool {
+		return !slices.ContainsFunc(ingress.Status.LoadBalancer.Ingress, func(i networkingv1.IngressLoadBalancerIngress) bool { return i.IP == other.String() })
+	})
+	if served {
+		shown = append(shown, c.Address())
+	}
+	slices.SortFunc(shown, netip.Addr.Compare)
+	for _, address := range slices.Compact(shown) {
+		addresses = append(addresses, networkingv1.IngressLoadBalancerIngress{IP: address.String()})
+	}
+	return addresses
 }
 
 func (c *controller) checkSecrets(ingress *networkingv1.Ingress) error {

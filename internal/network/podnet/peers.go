@@ -18,10 +18,6 @@ import (
 	"github.com/proa-run/proa/internal/network/nft"
 )
 
-// hostAnnotation marks a node of the overlay. It names the node whose machine it runs on: its own
-// name, unless it is a guest.
-const hostAnnotation = "proa.run/machine"
-
 // Overlay joins a node's pods to those of the others, and restores the node's rules if they are flushed.
 type Overlay struct {
 	Config
@@ -42,7 +38,7 @@ func (o Overlay) peerOf(node *corev1.Node) (p peer, ok bool) {
 	if node == nil {
 		return p, false
 	}
-	p = peer{name: node.Name, machine: node.Annotations[hostAnnotation]}
+	p = peer{name: node.Name, machine: node.Annotations[MachineAnnotation]}
 	p.pods, _ = netip.ParsePrefix(node.Spec.PodCIDR)
 	for _, address := range slices.Backward(node.Status.Addresses) {
 		if address.Type == corev1.NodeInternalIP {
@@ -98,8 +94,8 @@ func (o Overlay) Start(ctx context.Context, env *loop.Env) error {
 				written = nil
 			}
 		}
-		if own, ok := nodes.Get(client.Key{Name: o.Node}); ok && err == nil && own.Annotations[hostAnnotation] != self.machine {
-			_, err = nodes.Edit(ctx, own, "", func(n *corev1.Node) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, hostAnnotation, self.machine) })
+		if own, ok := nodes.Get(client.Key{Name: o.Node}); ok && err == nil && own.Annotations[MachineAnnotation] != self.machine {
+			_, err = nodes.Edit(ctx, own, "", func(n *corev1.Node) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, MachineAnnotation, self.machine) })
 		}
 		return err
 	}
@@ -119,5 +115,5 @@ func (o Overlay) Start(ctx context.Context, env *loop.Env) error {
 
 // IsGuest reports whether a node runs on the machine of another.
 func IsGuest(node *corev1.Node) bool {
-	return cmp.Or(node.Annotations[hostAnnotation], node.Name) != node.Name
+	return cmp.Or(node.Annotations[MachineAnnotation], node.Name) != node.Name
 }

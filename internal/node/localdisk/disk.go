@@ -72,16 +72,16 @@ func (d Dir) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // Remote is the Disk of an agent.
-type Remote struct{ *tunnel.Agent }
+type Remote struct{ tunnel.Remote }
 
 // Make implements [Disk].
 func (r Remote) Make(ctx context.Context, name string) (string, error) {
-	path, err := r.Call(ctx, http.MethodPut, "/volumes/"+name)
+	path, err := r.Call(ctx, http.MethodPut, "/volumes/"+name, nil)
 	return string(path), err
 }
 
 // Erase implements [Disk].
 func (r Remote) Erase(ctx context.Context, name string) error {
-	_, err := r.Call(ctx, http.MethodDelete, "/volumes/"+name)
+	_, err := r.Call(ctx, http.MethodDelete, "/volumes/"+name, nil)
 	return err
 }

@@ -4,13 +4,13 @@ package simulated
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"strconv"
 	"sync"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/loop"
@@ -24,64 +24,92 @@ const (
 	workers = 32
 )
 
+// Group is the nodes that one server asks for.
+type Group struct {
+	// Prefix is what their numbers follow.
+	Prefix string            `json:"prefix"`
+	Nodes  int               `json:"nodes"`
+	Labels map[string]string `json:"labels,omitempty"`
+	Taints []corev1.Taint    `json:"taints,omitempty"`
+}
+
+// FirstPrefix is that of the first server's nodes: simulated-1, simulated-2 and so on.
+const FirstPrefix = "simulated-"
+
+// Names returns the names of the nodes.
+func (g Group) Names() (names []string) {
+	for i := range min(g.Nodes, MaxNodes) {
+		names = append(names, g.Prefix+strconv.Itoa(i+1))
+	}
+	return names
+}
+
 // Config describes a fleet.
 type Config struct {
-	Nodes int
 	// PodCIDR holds the addresses of all the fleet's pods.
 	PodCIDR netip.Prefix
 	// Version is what the nodes report as their kubelet's version.
 	Version string
-	Labels  map[string]string
-	Taints  []corev1.Taint
+	// Client, which must be local, and Clock serve logs and usage, also where another server plays the nodes.
+	Client client.Interface
+	Clock  clock.PassiveClock
 }
 
 // Fleet is a set of simulated nodes. It is also the [usage.Source] for them and their pods.
 type Fleet struct {
 	config Config
-	names  []string
-	// addresses holds each node's own address, by name.
-	addresses map[string]netip.Addr
+	nodes  client.Typed[*corev1.Node]
+	pods   client.Typed[*corev1.Pod]
+	// groups holds each node's, by name.
+	groups atomic.Pointer[map[string]*Group]
 	// running is nil until Start.
 	running atomic.Pointer[simulation]
 }
 
-// New returns a fleet of nodes named simulated-1, simulated-2 and so on.
+// New returns a fleet that has no nodes yet.
 func New(config Config) *Fleet {
-	f := &Fleet{config: config, addresses: map[string]netip.Addr{}}
-	addr := netip.AddrFrom4([4]byte{198, 18, 0, 0}) // a range that is set aside for tests, and never routed
-	for i := range min(config.Nodes, MaxNodes) {
-		name := "simulated-" + strconv.Itoa(i+1)
-		addr = addr.Next()
-		f.names, f.addresses[name] = append(f.names, name), addr
-	}
+	f := &Fleet{config: config, nodes: client.For[*corev1.Node](config.Client), pods: client.For[*corev1.Pod](config.Client)}
+	f.Set(nil)
 	return f
 }
 
-// Names returns the names of the nodes. The caller must not change the slice.
-func (f *Fleet) Names() []string { return f.names }
+// Set says which nodes there are.
+func (f *Fleet) Set(groups []Group) {
+	byName := map[string]*Group{}
+	for _, g := range groups {
+		for _, name := range g.Names() {
+			byName[name] = &g
+		}
+	}
+	f.groups.Store(&byName)
+	if s := f.running.Load(); s != nil {
+		s.enrolment.Add(struct{}{})
+	}
+}
+
+// Has reports whether a node is the fleet's.
+func (f *Fleet) Has(name string) bool { return (*f.groups.Load())[name] != nil }
 
 // simulation is a fleet from one Start to the end of its context.
 type simulation struct {
 	*Fleet
-	env      *loop.Env
-	report   *presence.Reporter
-	nodes    client.Typed[*corev1.Node]
-	pods     client.Typed[*corev1.Pod]
-	podIPs   *addressPool
-	podLoop  *loop.Loop[client.Key]
-	nodeLoop *loop.Loop[string]
+	env       *loop.Env
+	report    *presence.Reporter
+	nodes     client.Typed[*corev1.Node]
+	pods      client.Typed[*corev1.Pod]
+	podIPs    *addressPool
+	podLoop   *loop.Loop[client.Key]
+	nodeLoop  *loop.Loop[string]
+	enrolment *loop.Loop[struct{}]
+	// enrolled holds the members, by name.
+	enrolled atomic.Pointer[map[string]member]
 	// endingSince maps the UID of a pod that takes time to stop to when it began.
 	endingSince sync.Map
 }
 
-// Start is a [loop.Start]. It returns once every node is registered.
+// Start is a [loop.Start]. It returns once every node is registered. Only one may run in a cluster, as
+// it hands out addresses.
 func (f *Fleet) Start(ctx context.Context, env *loop.Env) error {
-	if f.config.Nodes < 0 || f.config.Nodes > MaxNodes {
-		return fmt.Errorf("cannot simulate %d nodes: the number must be from 0 to %d", f.config.Nodes, MaxNodes)
-	}
-	if !f.config.PodCIDR.IsValid() {
-		return fmt.Errorf("simulated nodes need a pod range, not %q", f.config.PodCIDR)
-	}
 	s := &simulation{
 		Fleet: f, env: env, report: presence.NewReporter(env),
 		nodes: client.For[*corev1.Node](env.Client), pods: client.For[*corev1.Pod](env.Client),
@@ -92,7 +120,10 @@ func (f *Fleet) Start(ctx context.Context, env *loop.Env) error {
 	if err := s.report.WatchLeases(ctx, client.Query{}); err != nil {
 		return err
 	}
-	if err := s.registerAll(ctx); err != nil {
+	s.enrolment = loop.New(ctx, env, s.enrol)
+	s.enrolled.Store(&map[string]member{})
+	f.running.Store(s)
+	if err := s.enrol(ctx, struct{}{}); err != nil {
 		return err
 	}
 	if err := s.nodes.Watch(ctx, client.Query{}, s.nodeChanged); err != nil {
@@ -101,8 +132,8 @@ func (f *Fleet) Start(ctx context.Context, env *loop.Env) error {
 	if err := s.pods.Watch(ctx, client.Query{}, s.podChanged); err != nil {
 		return err
 	}
-	s.nodeLoop.Start(ctx, min(workers, len(f.names)))
+	s.enrolment.Start(ctx, 1)
+	s.nodeLoop.Start(ctx, workers)
 	s.podLoop.Start(ctx, workers)
-	f.running.Store(s)
 	return nil
 }

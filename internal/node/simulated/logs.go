@@ -18,28 +18,23 @@ import (
 // line, which says that it is simulated.
 func (f *Fleet) Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		s := f.running.Load()
-		if s == nil {
-			http.Error(w, "the simulated nodes are not running", http.StatusServiceUnavailable)
-			return
-		}
 		if !strings.HasPrefix(r.URL.Path, "/containerLogs/") {
 			http.Error(w, "the node is simulated: its pods run no process, and it serves only their logs", http.StatusBadRequest)
 			return
 		}
-		podlog.Handler(logs{s}).ServeHTTP(w, r)
+		podlog.Handler(logs{f}).ServeHTTP(w, r)
 	})
 }
 
 // logs is the fleet as a [podlog.Node].
-type logs struct{ s *simulation }
+type logs struct{ *Fleet }
 
-func (l logs) Now() time.Time { return l.s.env.Clock.Now() }
+func (l logs) Now() time.Time { return l.config.Clock.Now() }
 
-func (l logs) Pod(key client.Key) (*corev1.Pod, bool) { return l.s.pods.Get(key) }
+func (l logs) Pod(key client.Key) (*corev1.Pod, bool) { return l.pods.Get(key) }
 
 func (l logs) OpenLog(_ context.Context, pod *corev1.Pod, id string, _ bool) (podlog.Log, error) {
-	if _, live := l.s.liveNode(pod.Spec.NodeName); !live {
+	if _, live := l.liveNode(pod.Spec.NodeName); !live {
 		return nil, errors.New("its node is stopped")
 	}
 	run := findRun(pod, id)
@@ -47,7 +42,7 @@ func (l logs) OpenLog(_ context.Context, pod *corev1.Pod, id string, _ bool) (po
 		return nil, errors.New("the pod's status does not show that run")
 	}
 	line := podlog.Line(run.StartedAt, "This container is simulated: no process runs.")
-	return runLog{strings.NewReader(line), l.s.pods, pod, id}, nil
+	return runLog{strings.NewReader(line), l.pods, pod, id}, nil
 }
 
 func findRun(pod *corev1.Pod, id string) *lifecycle.Run {

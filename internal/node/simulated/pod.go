@@ -18,7 +18,7 @@ func (s *simulation) podChanged(old, cur *corev1.Pod) {
 	s.podIPs.observe(old, cur)
 	if cur == nil {
 		s.endingSince.Delete(old.UID)
-	} else if s.addresses[cur.Spec.NodeName].IsValid() {
+	} else if s.member(cur.Spec.NodeName).Group != nil {
 		s.podLoop.Add(client.KeyOf(cur))
 	}
 }
@@ -57,7 +57,7 @@ func (s *simulation) syncPod(ctx context.Context, key client.Key) error {
 
 // connect gives the pod its addresses.
 func (s *simulation) connect(ctx context.Context, p *play) {
-	p.state.HostIP = s.addresses[p.pod.Spec.NodeName].String()
+	p.state.HostIP = s.member(p.pod.Spec.NodeName).address.String()
 	switch {
 	case p.pod.Spec.HostNetwork:
 		p.state.PodIP = p.state.HostIP

@@ -26,7 +26,7 @@ func (f *Fleet) Node(name string) (usage.NodeSample, bool) {
 		return usage.NodeSample{}, false
 	}
 	var cpu, memory resource.Quantity
-	for _, pod := range f.running.Load().pods.List(client.OnNode(name)) {
+	for _, pod := range f.pods.List(client.OnNode(name)) {
 		for _, c := range containerUsage(pod) {
 			cpu.Add(c.Usage[corev1.ResourceCPU])
 			memory.Add(c.Usage[corev1.ResourceMemory])
@@ -37,12 +37,8 @@ func (f *Fleet) Node(name string) (usage.NodeSample, bool) {
 
 // period is an instant, since nothing is measured, and false for a node that does not report.
 func (f *Fleet) period(node string) (usage.Period, bool) {
-	s := f.running.Load()
-	if s == nil {
-		return usage.Period{}, false
-	}
-	_, live := s.liveNode(node)
-	return usage.Period{Time: s.env.Clock.Now()}, live
+	_, live := f.liveNode(node)
+	return usage.Period{Time: f.config.Clock.Now()}, live
 }
 
 func containerUsage(pod *corev1.Pod) []usage.Container {

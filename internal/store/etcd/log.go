@@ -1,4 +1,4 @@
-package store
+package etcd
 
 import (
 	"context"
@@ -9,22 +9,26 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// etcdLogger passes etcd's errors on, and keeps it from exiting the process without a word.
-func etcdLogger(log *slog.Logger) *zap.Logger {
+// logger passes etcd's errors on, and keeps it from exiting the process without a word.
+func logger(log *slog.Logger) *zap.Logger {
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message", ConsoleSeparator: " "})
 	core := zapcore.NewCore(encoder, zapcore.AddSync(logWriter{log}), zapcore.ErrorLevel)
 	return zap.New(core, zap.WithFatalHook(zapcore.WriteThenPanic), zap.WithPanicHook(panicUnlessHarmless{}))
 }
 
-// harmless recognises what etcd reports as a fault although a sole member has none.
+// harmless recognises what etcd reports as a fault although there is none.
 func harmless(message string) bool {
 	// A new member tries to note its version before its first commit, and tries again later.
 	if strings.Contains(message, "missing term information") {
 		return true
 	}
+	// A learner asks for its vote until it has caught up.
+	if strings.Contains(message, "learner is not ready") {
+		return true
+	}
 	// Before an election raft looks for changes of membership among the writes that it has not
 	// noted as applied. After a replay, etcd may have applied and forgotten them a moment earlier.
-	// Raft then goes on as if there were none, which is true of a sole member.
+	// Raft then goes on as if there were none, and those that were forgotten are indeed in force.
 	return strings.Contains(message, "error scanning unapplied entries") && strings.Contains(message, "due to compaction")
 }
 

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/proa-run/proa/internal/cluster"
+	"github.com/proa-run/proa/internal/snapshot"
+	"github.com/proa-run/proa/internal/tunnel"
+)
+
+func newSnapshotCommand() *cobra.Command {
+	return newGroup("snapshot", "Back a cluster up, and restore it", newSaveCommand(), newRestoreCommand())
+}
+
+func newSaveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "save FILE",
+		Short: "Save every object and the cluster's keys, while it serves",
+		Long: `Save every object and the cluster's keys, while it serves. Whoever has the file owns the cluster.
+Images and the contents of volumes are not in it.`,
+		Example: "  proa snapshot save cluster.snapshot\n  proa snapshot save --offline --data-dir DIR survivor.snapshot",
+		Args:    cobra.ExactArgs(1),
+	}
+	connection, wantsJSON := addConnectionFlags(cmd), addOutputFlag(cmd)
+	offline := cmd.Flags().Bool("offline", false, "read the data directory of a stopped server, which needs no quorum")
+	secretsPath := cmd.Flags().String("secrets-key-file", "", "with --offline, the `file` that the server was given")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		done, behind := saved{File: args[0]}, uint64(0)
+		if *offline {
+			done.Header, behind, err = snapshot.SaveStopped(cmd.Context(), done.File, cmp.Or(connection.dataDir, defaultDataDir()), *secretsPath)
+		} else {
+			done.Header, err = snapshot.Save(done.File, func(out io.Writer) error { return fetchSnapshot(cmd.Context(), connection, out) })
+		}
+		if err != nil {
+			return fmt.Errorf("no snapshot was saved: %w", err)
+		}
+		if behind > 0 {
+			fmt.Fprintf(cmd.ErrOrStderr(), "Warning: the last %d entries of the server's log had not reached its database, and are not in the snapshot. If it was killed, start it, stop it and save again.\n", behind)
+		}
+		return report(cmd.OutOrStdout(), done, wantsJSON(), false)
+	}
+	return cmd
+}
+
+func fetchSnapshot(ctx context.Context, c *connection, out io.Writer) error {
+	server, err := c.remote()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := c.bound(ctx)
+	defer cancel()
+	body, err := server.Stream(ctx, http.MethodPost, cluster.SnapshotPath, nil)
+	if tunnel.Passing(err) {
+		return fmt.Errorf("%w; a server that is stopped can be saved with --offline", err)
+	} else if err != nil {
+		return err
+	}
+	defer body.Close()
+	_, err = io.Copy(out, body)
+	return err
+}
+
+type saved struct {
+	File string `json:"file"`
+	snapshot.Header
+}
+
+func (s saved) Text(bool) string {
+	return fmt.Sprintf("Saved %d objects at revision %d, with the cluster's keys, in %s.\n", s.Objects, s.Revision, s.File)
+}
+
+func newRestoreCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Make a data directory from a snapshot",
+		Long: `Make a data directory from a snapshot. A server that starts in it is the cluster's only one, and
+others can join it. Stop every server of the old cluster first.`,
+		Example: "  proa snapshot restore cluster.snapshot\n  proa server",
+		Args:    cobra.ExactArgs(1),
+	}
+	var restore snapshot.Restore
+	addDataDirFlag(cmd, &restore.DataDir)
+	cmd.Flags().BoolVar(&restore.Force, "force", false, "replace a cluster in the directory, which is set aside in its snapshots folder")
+	cmd.Flags().StringVar(&restore.SecretsPath, "secrets-key-file", "", "a `file` outside the data directory for the key that encrypts Secrets")
+	wantsJSON := addOutputFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		done, err := restore.From(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		return report(cmd.OutOrStdout(), restored{done, restore.DataDir}, wantsJSON(), false)
+	}
+	return cmd
+}
+
+type restored struct {
+	snapshot.Restored
+	DataDir string `json:"dataDir"`
+}
+
+func (r restored) Text(bool) string {
+	text := fmt.Sprintf("Restored %d objects, as of %s, into %s. Start a server there.\n", r.Objects, r.Taken.Format(time.RFC3339), r.DataDir)
+	if r.Replaced != "" {
+		text += "The cluster that was there is now in " + r.Replaced + ".\n"
+	}
+	return text
+}

@@ -1,0 +1,91 @@
+package etcd
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/storage/wal"
+)
+
+// etcd ends its process when a write to the disk fails, so none may. It reserves the files of its log
+// ahead, the member does the same for the database, and stops etcd before either is used up.
+const (
+	logFileBytes = 16 << 20
+	// headroom is reserved past the end of the database.
+	headroom = 8 << 20
+	// Below roomToGrow nothing is added, but objects can be deleted. Below roomToRun etcd is stopped.
+	roomToGrow = 64 << 20
+	roomToRun  = 24 << 20
+	// roomToStart leaves roomToRun once etcd has made its reserves.
+	roomToStart = roomToRun + logFileBytes + 2*headroom
+
+	diskPeriod = 250 * time.Millisecond
+)
+
+// The usual 64 MB, taken twice, would be most of a small disk.
+func init() { wal.SegmentSizeBytes = logFileBytes }
+
+// ErrDiskFull says that a write was refused, and not made, for lack of room.
+var ErrDiskFull = errors.New("the disk is full")
+
+func (m *Member) full(free, needed int64) error {
+	return fmt.Errorf("%w: no space is left for %s, where %d MiB are free and %d are needed; writes resume once there is room",
+		ErrDiskFull, m.config.Dir, max(free, 0)>>20, needed>>20)
+}
+
+// Room implements [Engine].
+func (m *Member) Room(bytes int, grows bool) error {
+	// A write reaches the disk twice, and the second time only after a while.
+	free, needed := freeBytes(m.config.Dir)-2*(m.admitted.Load()+int64(bytes)), int64(roomToRun)
+	if grows {
+		size, inUse := m.sizes()
+		needed = roomToGrow - min(size-inUse, logFileBytes)
+	}
+	if free < needed {
+		return m.full(free, needed)
+	}
+	m.admitted.Add(int64(bytes))
+	return nil
+}
+
+// watchDisk stops etcd while the disk is full: a follower cannot refuse what its leader sends.
+func (m *Member) watchDisk() {
+	ticker := time.NewTicker(diskPeriod)
+	defer ticker.Stop()
+	for reservedFor := int64(0); ; {
+		select {
+		case <-m.life.Done():
+			return
+		case <-ticker.C:
+		}
+		m.admitted.Store(0)
+		free, size := freeBytes(m.config.Dir), m.FileSize()
+		switch running := size > 0; {
+		case running && free < roomToRun:
+			m.config.Log.Error("the store is paused", "error", m.full(free, roomToStart))
+			m.mu.Lock()
+			m.stop(m.full(free, roomToStart))
+			m.mu.Unlock()
+		case running && size != reservedFor:
+			reservedFor = size
+			reserve(databaseIn(m.config.Dir), size+headroom)
+		case !running && free >= roomToStart:
+			m.resume()
+		}
+	}
+}
+
+func (m *Member) resume() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.running.Load() != nil || !errors.Is(m.halt, ErrDiskFull) || m.life.Err() != nil {
+		return
+	}
+	if err := m.start(m.life); err != nil {
+		m.halt = errStopped
+		m.config.Fail(fmt.Errorf("the store in %s did not resume: %w", m.config.Dir, err))
+	} else {
+		m.config.Log.Info("the disk has room again, and the store resumes")
+	}
+}

@@ -1,0 +1,9 @@
+//go:build !linux
+
+package etcd
+
+import "math"
+
+func freeBytes(string) int64 { return math.MaxInt64 }
+
+func reserve(string, int64) {}

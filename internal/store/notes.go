@@ -1,0 +1,166 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	// ServersFolder holds the notes that concern the present servers, and mean nothing after a restore.
+	ServersFolder = "servers/"
+	// Whatever, as the revision that a note must have, accepts any.
+	Whatever = -1
+	// lockLife is how long a lock outlasts a server that died with it.
+	lockLife = 20 * time.Second
+)
+
+// notes caches what servers tell each other through etcd. The API does not serve it.
+type notes struct {
+	mu      sync.RWMutex
+	byKey   map[string]note
+	changed chan struct{}
+}
+
+type note struct {
+	value    []byte
+	revision int64
+}
+
+func (n *notes) change(edit func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if edit(); n.changed != nil {
+		close(n.changed)
+	}
+	n.changed = make(chan struct{})
+}
+
+func (n *notes) replace(all map[string]note) { n.change(func() { n.byKey = all }) }
+
+func (n *notes) set(kv *mvccpb.KeyValue, deleted bool) {
+	n.change(func() {
+		if n.byKey[string(kv.Key)] = (note{kv.Value, kv.ModRevision}); deleted {
+			delete(n.byKey, string(kv.Key))
+		}
+	})
+}
+
+// NotesChanged returns a channel that is closed at the next change to any note.
+func (s *Store) NotesChanged() <-chan struct{} {
+	s.notes.mu.RLock()
+	defer s.notes.mu.RUnlock()
+	return s.notes.changed
+}
+
+// IsObject reports whether a key of etcd is that of an object.
+func IsObject(key []byte) bool { return bytes.HasPrefix(key, []byte(objectPrefix)) }
+
+// OfServers reports whether a key of etcd is in [ServersFolder].
+func OfServers(key []byte) bool { return bytes.HasPrefix(key, []byte(notePrefix+ServersFolder)) }
+
+// Notes is the notes whose names have one beginning. They are stored as JSON.
+type Notes[T any] struct {
+	store  *Store
+	prefix string
+}
+
+// NotesIn returns the notes of a folder, which ends in a slash or is empty.
+func NotesIn[T any](s *Store, folder string) Notes[T] { return Notes[T]{s, notePrefix + folder} }
+
+// Get returns a note from the cache, and its revision: 0 if there is none.
+func (n Notes[T]) Get(name string) (value T, revision int64) {
+	n.store.notes.mu.RLock()
+	found := n.store.notes.byKey[n.prefix+name]
+	n.store.notes.mu.RUnlock()
+	_ = json.Unmarshal(found.value, &value) // none reads as empty
+	return value, found.revision
+}
+
+// All returns the folder's notes by name.
+func (n Notes[T]) All() map[string]T {
+	n.store.notes.mu.RLock()
+	defer n.store.notes.mu.RUnlock()
+	all := map[string]T{}
+	for key, found := range n.store.notes.byKey {
+		var value T
+		if name, ours := strings.CutPrefix(key, n.prefix); ours && json.Unmarshal(found.value, &value) == nil {
+			all[name] = value
+		}
+	}
+	return all
+}
+
+// Peek reads a note from etcd, and so works before the store is open. It also tells whether there are objects.
+func (n Notes[T]) Peek(ctx context.Context, name string) (value *T, objects bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, etcdTimeout)
+	defer cancel()
+	some, err := n.store.get(ctx, objectPrefix, clientv3.WithPrefix(), clientv3.WithLimit(1), clientv3.WithKeysOnly())
+	if err != nil {
+		return nil, false, err
+	}
+	found, err := n.store.get(ctx, n.prefix+name)
+	if err == nil && len(found.Kvs) > 0 {
+		err = json.Unmarshal(found.Kvs[0].Value, &value)
+	}
+	return value, len(some.Kvs) > 0, err
+}
+
+// Put stores a note that is still at a revision, and returns its new one. Otherwise it is [ErrStale].
+func (n Notes[T]) Put(ctx context.Context, name string, value T, was int64) (int64, error) {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return 0, err
+	}
+	return n.write(ctx, name, was, clientv3.OpPut(n.prefix+name, string(text)))
+}
+
+// Delete removes a note that is still at a revision.
+func (n Notes[T]) Delete(ctx context.Context, name string, was int64) error {
+	_, err := n.write(ctx, name, was, clientv3.OpDelete(n.prefix+name))
+	return err
+}
+
+func (n Notes[T]) write(ctx context.Context, name string, was int64, op clientv3.Op) (int64, error) {
+	var conditions []clientv3.Cmp
+	if was != Whatever {
+		conditions = append(conditions, Guard{n.prefix + name, was}.compare())
+	}
+	return n.store.transact(ctx, conditions, []clientv3.Op{op})
+}
+
+// Exclusively runs short work that no other server runs meanwhile, on a cache that is up to date.
+func (s *Store) Exclusively(ctx context.Context, name string, work func(context.Context) error) error {
+	locks := NotesIn[bool](s, ServersFolder+"locks/")
+	for seen, since := int64(0), time.Now(); ; {
+		changed := s.NotesChanged()
+		if _, held := locks.Get(name); held != seen {
+			seen, since = held, time.Now()
+		}
+		if seen == 0 || time.Since(since) >= lockLife {
+			ours, err := locks.Put(ctx, name, true, seen)
+			if errors.Is(err, ErrStale) {
+				continue
+			} else if err != nil {
+				return err
+			}
+			defer locks.Delete(context.WithoutCancel(ctx), name, ours) //nolint:errcheck // It then runs out.
+			ctx, cancel := context.WithTimeout(ctx, lockLife*3/4)
+			defer cancel()
+			return work(ctx)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-changed:
+		case <-time.After(lockLife - time.Since(since)):
+		}
+	}
+}
