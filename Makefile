@@ -1,4 +1,4 @@
-.PHONY: build demo test test-peers bench lint
+.PHONY: build demo test test-peers test-faults bench lint
 
 build:
 	go build -o bin/proa ./cmd/proa
@@ -14,6 +14,11 @@ test:
 PEERS ?= ...
 test-peers: build
 	go test -tags peers -count 1 -p 1 -timeout 60m -v ./test/peers/$(PEERS)
+
+# Runs three servers through 400 seeded faults, and then breaks each promise on purpose. It needs root.
+FAULTS ?= -rounds 8 -faults 50 -sabotage
+test-faults:
+	CI=true go test -count 1 -timeout 60m -v ./test/faults $(FAULTS)
 
 bench: build
 	go run ./test/bench $(BENCH)

@@ -143,9 +143,10 @@ func (l *Loop[K]) attempt(ctx context.Context, key K) (err error) {
 	return l.work(ctx, key)
 }
 
-// severity keeps lost races, which the next attempt settles, out of the default log.
+// severity keeps out of the default log lost races, which the next attempt settles, and the absence
+// of the store, which says so itself.
 func severity(err error) slog.Level {
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) ||
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) || apierrors.IsServiceUnavailable(err) ||
 		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return slog.LevelDebug
 	}

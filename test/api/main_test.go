@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"flag"
 	"io"
 	"net/http"
 	"os"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/proa-run/proa/internal/cluster"
 	"github.com/proa-run/proa/internal/cluster/clustertest"
+	"github.com/proa-run/proa/test/etcdtest"
 )
 
 // server is an API server with no controllers, and a namespace of the test's own.
@@ -31,6 +33,8 @@ type server struct {
 	ns     string
 }
 
+var etcdProgram = flag.String("etcd", "", "an etcd program to run beside each server, in place of the embedded one")
+
 func start(t *testing.T) *server { return startWith(t, cluster.Config{}) }
 
 func startWith(t *testing.T, config cluster.Config) *server {
@@ -41,6 +45,9 @@ func startWith(t *testing.T, config cluster.Config) *server {
 		s.config.QPS = -1
 	} else {
 		config.Disable = append(config.Disable, "controllers", "scheduler")
+		if *etcdProgram != "" {
+			config.Etcd = etcdtest.Start(t, *etcdProgram)
+		}
 		s.config = clustertest.Start(t, config).RESTConfig()
 	}
 	s.config.WarningHandler = rest.NoWarnings{}

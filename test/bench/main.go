@@ -29,11 +29,13 @@ type load struct {
 	isolated bool
 	// node adds a real node, and proxy what translates Services on one.
 	node, proxy bool
-	run         func(context.Context, *cluster, options) ([]figure, error)
+	// flags are further ones for proa.
+	flags []string
+	run   func(context.Context, *cluster, options) ([]figure, error)
 }
 
 var loads = []load{
-	startLoad, podsLoad, selectiveLoad, deploymentsLoad, nodeLoad, proxyLoad, accessLoad, customLoad, conversionLoad, definitionsLoad,
+	startLoad, podsLoad, selectiveLoad, deploymentsLoad, nodeLoad, proxyLoad, accessLoad, customLoad, conversionLoad, definitionsLoad, serversLoad,
 	scheduleLoad("schedule", 5000, 1000, plainPods, 5), scheduleLoad("schedule-large", 10_000, 5000, plainPods, 5), scheduleLoad("schedule-groups", 3000, 1000, groupedPods, 8),
 	scheduleLoad("shapes", 5000, 1000, plainShapes, 1), scheduleLoad("shapes-large", 10_000, 5000, plainShapes, 1), scheduleLoad("shapes-groups", 3000, 1000, groupedShapes, 1),
 }

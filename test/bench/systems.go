@@ -57,7 +57,7 @@ func startProa(ctx context.Context, dir string, l load, o options) (*cluster, er
 		return nil, err
 	}
 	data, began := filepath.Join(dir, "data"), time.Now()
-	args := []string{"server", "--data-dir", data, "--listen", addresses[0]}
+	args := append([]string{"server", "--data-dir", data, "--listen", addresses[0]}, l.flags...)
 	if l.node || l.proxy {
 		args[0] = "up"
 	}

@@ -16,7 +16,7 @@ import (
 const Module = "github.com/proa-run/proa"
 
 // Build builds a Go program as a plain `go build` does.
-func Build(pkg, output string) error { return build(pkg, output, nil, nil) }
+func Build(pkg, output string, flags ...string) error { return build(pkg, output, flags, nil) }
 
 // BuildStatic builds a Go program that needs no other file, which makes it an image as it stands.
 func BuildStatic(pkg, output string, flags ...string) error {

@@ -3,6 +3,8 @@ package etcd
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
 	"go.etcd.io/etcd/server/v3/storage/wal"
@@ -15,10 +17,12 @@ const (
 	// headroom is reserved past the end of the database.
 	headroom = 8 << 20
 	// Below roomToGrow nothing is added, but objects can be deleted. Below roomToRun etcd is stopped.
-	roomToGrow = 64 << 20
+	roomToGrow = 80 << 20
 	roomToRun  = 24 << 20
-	// roomToStart leaves roomToRun once etcd has made its reserves.
-	roomToStart = roomToRun + logFileBytes + 2*headroom
+	// A start reserves one more file. A cluster that has filled its own disk is left enough for that,
+	// and to resume, or nobody could delete anything.
+	roomToStart  = roomToRun + logFileBytes
+	roomToResume = roomToStart + 2*headroom
 
 	diskPeriod = 250 * time.Millisecond
 )
@@ -30,7 +34,7 @@ func init() { wal.SegmentSizeBytes = logFileBytes }
 var ErrDiskFull = errors.New("the disk is full")
 
 func (m *Member) full(free, needed int64) error {
-	return fmt.Errorf("%w: no space is left for %s, where %d MiB are free and %d are needed; writes resume once there is room",
+	return fmt.Errorf("%w: no space is left for %s, where %d MiB are free and %d are needed",
 		ErrDiskFull, m.config.Dir, max(free, 0)>>20, needed>>20)
 }
 
@@ -49,6 +53,24 @@ func (m *Member) Room(bytes int, grows bool) error {
 	return nil
 }
 
+func (m *Member) checkRoomToStart() error {
+	// A kill leaves the next file of the log behind, still empty.
+	entries, _ := os.ReadDir(logIn(m.config.Dir))
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == ".tmp" {
+			_ = os.Remove(filepath.Join(logIn(m.config.Dir), entry.Name())) // or else etcd uses it again
+		}
+	}
+	needed := int64(roomToStart)
+	if !HasLog(m.config.Dir) {
+		needed = roomToGrow + 2*logFileBytes + headroom
+	}
+	if free := freeBytes(filepath.Dir(m.config.Dir)); free < needed {
+		return m.full(free, needed)
+	}
+	return nil
+}
+
 // watchDisk stops etcd while the disk is full: a follower cannot refuse what its leader sends.
 func (m *Member) watchDisk() {
 	ticker := time.NewTicker(diskPeriod)
@@ -63,14 +85,14 @@ func (m *Member) watchDisk() {
 		free, size := freeBytes(m.config.Dir), m.FileSize()
 		switch running := size > 0; {
 		case running && free < roomToRun:
-			m.config.Log.Error("the store is paused", "error", m.full(free, roomToStart))
+			m.config.Log.Error("the store is paused", "error", m.full(free, roomToResume))
 			m.mu.Lock()
-			m.stop(m.full(free, roomToStart))
+			m.stop(m.full(free, roomToResume))
 			m.mu.Unlock()
 		case running && size != reservedFor:
 			reservedFor = size
 			reserve(databaseIn(m.config.Dir), size+headroom)
-		case !running && free >= roomToStart:
+		case !running && free >= roomToResume:
 			m.resume()
 		}
 	}

@@ -25,8 +25,10 @@ import (
 
 func databaseIn(dir string) string { return layout.ToBackendFileName(dir) }
 
+func logIn(dir string) string { return layout.ToWALDir(dir) }
+
 // HasLog reports whether a member has ever run in a directory.
-func HasLog(dir string) bool { return wal.Exist(layout.ToWALDir(dir)) }
+func HasLog(dir string) bool { return wal.Exist(logIn(dir)) }
 
 // progress is how far a member's files have come, in raft's count.
 type progress struct {
@@ -38,7 +40,7 @@ type progress struct {
 // inspect reads a member's files, and changes nothing. Left to itself, etcd would cut a damaged log
 // short, start anew without one, or meet the damage in a goroutine whose panic nothing can catch.
 func inspect(dir string, used, alone bool) (p progress, err error) {
-	database, log := databaseIn(dir), layout.ToWALDir(dir)
+	database, log := databaseIn(dir), logIn(dir)
 	info, missing := os.Stat(database)
 	hasDatabase := missing == nil && info.Size() > 0
 	if !used && !HasLog(dir) && (!hasDatabase || readDatabase(database, p.noteApplied) != nil || p.applied == 0) {

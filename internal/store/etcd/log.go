@@ -26,6 +26,11 @@ func harmless(message string) bool {
 	if strings.Contains(message, "learner is not ready") {
 		return true
 	}
+	// On a disk that has just filled up. Raft's snapshot is the last step of a job, keeps the log that it
+	// would have replaced, and is tried again by the next job.
+	if strings.Contains(message, "execute job failed") && strings.Contains(message, "failed to save snapshot") {
+		return true
+	}
 	// Before an election raft looks for changes of membership among the writes that it has not
 	// noted as applied. After a replay, etcd may have applied and forgotten them a moment earlier.
 	// Raft then goes on as if there were none, and those that were forgotten are indeed in force.
@@ -34,9 +39,15 @@ func harmless(message string) bool {
 
 type panicUnlessHarmless struct{}
 
-func (panicUnlessHarmless) OnWrite(entry *zapcore.CheckedEntry, _ []zapcore.Field) {
-	if !harmless(entry.Message) {
-		panic(entry.Message)
+func (panicUnlessHarmless) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
+	message := entry.Message
+	for _, field := range fields {
+		if field.Key == "panic" {
+			message += ": " + field.String
+		}
+	}
+	if !harmless(message) {
+		panic(message)
 	}
 }
 

@@ -54,6 +54,8 @@ type Config struct {
 	Log   *slog.Logger
 	// Fail is told if the member ends for good.
 	Fail func(error)
+
+	loggedWrites uint64
 }
 
 // Member is the etcd server inside this process. It listens on nothing: its owner passes on what peers send.
@@ -98,8 +100,8 @@ func (m *Member) Start(ctx context.Context, peers *Peers) error {
 	defer m.mu.Unlock()
 	m.peers.Store(peers)
 	_, err := inspect(m.config.Dir, m.config.Used, peers == nil)
-	if free := freeBytes(filepath.Dir(m.config.Dir)); err == nil && free < roomToStart {
-		err = m.full(free, roomToStart)
+	if err == nil {
+		err = m.checkRoomToStart()
 	}
 	if err == nil {
 		err = m.start(ctx)
@@ -125,7 +127,7 @@ func (m *Member) settings() *embed.Config {
 	c.QuotaBackendBytes, c.MaxRequestBytes, c.ElectionMs = m.config.Quota, MaxRequestBytes, electionMillis
 	// A Service may claim every node port.
 	c.MaxTxnOps = 1 << 17
-	c.SnapshotCount, c.SnapshotCatchUpEntries, c.MaxWalFiles = loggedWrites, rememberedWrites, 2
+	c.SnapshotCount, c.SnapshotCatchUpEntries, c.MaxWalFiles = cmp.Or(m.config.loggedWrites, loggedWrites), rememberedWrites, 2
 	if peers := m.peers.Load(); peers != nil {
 		peers.configure(c)
 	}
@@ -291,7 +293,7 @@ func (m *Member) Tidy(ctx context.Context) error {
 	return m.with(func(r *run) error {
 		size, inUse := m.sizes()
 		free := freeBytes(m.config.Dir)
-		if free < roomToGrow {
+		if roomToRun < free && free < roomToGrow {
 			// Only the log before raft's last snapshot is ever deleted.
 			r.ForceSnapshot()
 		}

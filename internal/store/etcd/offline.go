@@ -51,10 +51,15 @@ func ReadStopped(dir string, visit Visitor) (revision int64, behind uint64, err 
 // Build makes the directory of a new, sole member that holds what fill gives it, each key at its own
 // revision. The next write comes after revision, and no watch can start before it.
 func Build(ctx context.Context, dir string, revision int64, fill func(Visitor) error) (err error) {
-	m := NewMember(Config{Dir: dir, Log: slog.New(slog.DiscardHandler), Fail: func(error) {}})
+	// The log must begin with a snapshot of raft's. A member that joins is then sent the database;
+	// otherwise it would replay the log, which lacks all that is put there now.
+	m := NewMember(Config{Dir: dir, Log: slog.New(slog.DiscardHandler), Fail: func(error) {}, loggedWrites: 1})
 	err = m.Start(ctx, nil)
 	if m.Close(); err != nil {
 		return err
+	}
+	if p, err := inspect(dir, true, true); err != nil || p.snapshot == 0 {
+		return cmp.Or(err, errors.New("etcd has made no snapshot of its new log"))
 	}
 	// Commits happen only in this goroutine, where the panic of one that fails can be caught.
 	defer func() {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,7 +49,10 @@ func (m machine) reset() {
 }
 
 func (m machine) typed(args ...string) (output string) {
-	m.check(m.Do(func() error { output = outcome(m.command(append(args, "--data-dir", m.home+"/agent")...)); return nil }))
+	m.check(m.Do(func() error {
+		output = outcome(m.command(slices.Concat(args[:1], []string{"--data-dir", m.home + "/agent"}, args[1:])...))
+		return nil
+	}))
 	return output
 }
 
@@ -143,12 +147,8 @@ func TestAServerWithoutANodeReachesAnAgentsPods(t *testing.T) {
 
 	c.in("scenarios", func(c *cluster) { c.play("proa") })
 	c.streams()
-	authority := c.certificate("hook", "hook.default.svc")
-	c.run("hook", `{containers: [{args: [refuse /tls], readinessProbe: {tcpSocket: {port: 8443}}, volumeMounts: [{name: tls, mountPath: /tls}]}], volumes: [{name: tls, secret: {secretName: hook}}]}`).ready().label("tier", "back")
-	c.service("hook", "ports: [{port: 443, targetPort: 8443}]")
-	c.apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: hook}, webhooks: [{name: hook.example.com, sideEffects: None,
-  admissionReviewVersions: [v1], rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [resourcequotas]}], clientConfig: {caBundle: %s, service: {namespace: default, name: hook}}}]}`, must(json.Marshal(authority))))
-	c.await("…the pod says no…", func() string { return c.kubectl("create", "quota", "q", "--hard=pods=1", "--dry-run=server") })
+	c.refusingWebhook()
+	c.refusedByWebhook()
 
 	c.Log("a restart needs no token, and a volume stays")
 	keeper := c.keeper()
@@ -197,4 +197,19 @@ func TestTheNumberOfNodesLastsUntilItIsChanged(t *testing.T) {
 	c.kill("up")
 	c.proa("up", "--detach", "--nodes", "3")
 	c.run("reader", `{containers: [{args: [cat /v/part/f], volumeMounts: [{name: v, mountPath: /v}]}], volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}`).prints("d\nd")
+}
+
+// refusingWebhook runs a pod that is asked about every new quota.
+func (c *cluster) refusingWebhook() pod {
+	authority := c.certificate("hook", "hook.default.svc")
+	hook := c.run("hook", `{containers: [{args: [refuse /tls], readinessProbe: {tcpSocket: {port: 8443}}, volumeMounts: [{name: tls, mountPath: /tls}]}], volumes: [{name: tls, secret: {secretName: hook}}]}`).ready()
+	hook.label("tier", "back")
+	c.service("hook", "ports: [{port: 443, targetPort: 8443}]")
+	c.apply(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: hook}, webhooks: [{name: hook.example.com, sideEffects: None,
+  admissionReviewVersions: [v1], rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [resourcequotas]}], clientConfig: {caBundle: %s, service: {namespace: default, name: hook}}}]}`, must(json.Marshal(authority))))
+	return hook
+}
+
+func (c *cluster) refusedByWebhook() {
+	c.await("…the pod says no…", func() string { return c.kubectl("create", "quota", "q", "--hard=pods=1", "--dry-run=server") })
 }

@@ -7,21 +7,19 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/proa-run/proa/test/upstream"
 )
 
-var debianVM string
+var debianVM upstream.VM
 
 func init() {
 	if os.Geteuid() == 0 && !inVM && runtime.GOARCH == "amd64" {
-		debianVM = must(upstream.DebianRoot(context.Background(), "qemu-system-x86", "linux-image-cloud-amd64", "busybox-static", "e2fsprogs"))
+		debianVM = must(upstream.InstallVM(context.Background()))
 	}
 }
 
@@ -55,16 +53,13 @@ func TestOnDebiansKernel(t *testing.T) {
 	compile := exec.Command("go", "test", "-c", "-tags", "peers", "-o", c.home+"/root/programs/node.test")
 	compile.Env = append(os.Environ(), "CGO_ENABLED=0")
 	c.want("", outcome(compile))
-	c.want("", outcome(exec.Command("sh", "-ec", `cp -r testdata "$2"/proa "$2"/actor "$0"/programs; cd "$0"; mkdir bin sbin lib proc sys dev tmp etc run
-		cp "$1"/bin/busybox bin; cp -r "$1"/lib/modules lib`, c.home+"/root", debianVM, programs)))
-	c.want("", outcome(fromDebian(t, "sbin/mke2fs", "-q", "-t", "ext4", "-d", c.home+"/root", c.writeFile("disk", ""), "4G")))
+	c.want("", outcome(exec.Command("cp", "-r", "testdata", programs+"/proa", programs+"/actor", c.home+"/root/programs")))
+	ctx, cancel := context.WithTimeout(t.Context(), 40*time.Minute)
+	defer cancel()
+	c.check(debianVM.MakeDisk(ctx, c.home+"/root", c.home+"/disk"))
 
 	for _, tests := range []string{"ScenariosOnProa/^isolation|ScenariosOnProa/host's_processes|ScenariosOnProa/propagates|Greedy|MemoryLimit|BeforeThePowerCut", "AfterThePowerCut|WithIPVS"} {
-		guest := fromDebian(t, "usr/bin/qemu-system-x86_64", "-nic", "none", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
-			"-m", "2G", "-smp", "2", "-L", debianVM+"/usr/share/qemu", "-L", debianVM+"/usr/share/seabios",
-			"-drive", "if=none,id=disk,format=raw,file="+c.home+"/disk", "-device", "nvme,serial=disk,drive=disk",
-			"-kernel", must(filepath.Glob(debianVM + "/boot/vmlinuz-*"))[0],
-			"-append", "quiet panic=-1 console=ttyS0 root=/dev/nvme0n1 rootwait rw init=/init tests="+tests)
+		guest := debianVM.Guest(ctx, c.home+"/disk", "tests="+tests)
 		var console strings.Builder
 		guest.Stdout, guest.Stderr = io.MultiWriter(&console, t.Output()), t.Output()
 		c.check(guest.Run())
@@ -72,17 +67,6 @@ func TestOnDebiansKernel(t *testing.T) {
 			t.Fatal("the guest's tests have not passed")
 		}
 	}
-}
-
-// fromDebian runs a program with the loader and the libraries that were unpacked beside it.
-func fromDebian(t *testing.T, program string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute)
-	t.Cleanup(cancel)
-	libraries := debianVM + "/lib/x86_64-linux-gnu:" + debianVM + "/usr/lib/x86_64-linux-gnu"
-	cmd := exec.CommandContext(ctx, debianVM+"/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2", append([]string{"--library-path", libraries, debianVM + "/" + program}, args...)...)
-	cmd.Env = []string{"QEMU_MODULE_DIR=" + debianVM + "/usr/lib/x86_64-linux-gnu/qemu"}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	return cmd
 }
 
 // lasting starts the guest's cluster that is not reset when its test ends.

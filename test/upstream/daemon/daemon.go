@@ -61,6 +61,19 @@ func (d *Daemon) Stop() {
 	<-d.ended
 }
 
+// Signal sends the program a signal.
+func (d *Daemon) Signal(signal os.Signal) { _ = d.cmd.Process.Signal(signal) }
+
+// Ended reports whether the program is gone.
+func (d *Daemon) Ended() bool {
+	select {
+	case <-d.ended:
+		return true
+	default:
+		return false
+	}
+}
+
 // Await calls ready every few milliseconds until it returns nil. It gives up when the program
 // ends, when ctx does, or after five minutes.
 func (d *Daemon) Await(ctx context.Context, ready func(context.Context) error) error {
