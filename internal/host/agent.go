@@ -118,10 +118,10 @@ func (a *agent) join(ctx context.Context) error {
 		if a.id.Certificate == nil && time.Since(began) > firstJoinWait {
 			break
 		}
-		if !said && a.id.Certificate != nil {
+		if !said && a.id.Certificate != nil && time.Since(began) > 2*time.Second { // another server may answer
+			said = true
 			a.Log.Warn("waiting for the server", "error", err)
 		}
-		said = true
 		time.Sleep(time.Second / 2)
 	}
 	if err != nil {

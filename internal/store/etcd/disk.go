@@ -91,12 +91,14 @@ func (m *Member) watchDisk() {
 			m.mu.Unlock()
 		case running && size != reservedFor:
 			reservedFor = size
-			reserve(databaseIn(m.config.Dir), size+headroom)
+			m.reserve()
 		case !running && free >= roomToResume:
 			m.resume()
 		}
 	}
 }
+
+func (m *Member) reserve() { allocate(databaseIn(m.config.Dir), m.FileSize()+headroom) }
 
 func (m *Member) resume() {
 	m.mu.Lock()

@@ -6,4 +6,4 @@ import "math"
 
 func freeBytes(string) int64 { return math.MaxInt64 }
 
-func reserve(string, int64) {}
+func allocate(string, int64) {}

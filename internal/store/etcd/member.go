@@ -149,6 +149,7 @@ func (m *Member) start(ctx context.Context) (err error) {
 	server := etcd.Server
 	r := &run{EtcdServer: server, etcd: etcd, client: v3client.New(server), raft: etcdhttp.NewPeerHandler(server.Logger(), server)}
 	m.running.Store(r)
+	m.reserve()
 	m.tasks.Go(func() { m.follow(r) })
 	switch members := r.members(); {
 	case r.Cluster().(*membership.RaftCluster).IsIDRemoved(r.MemberID()):
@@ -302,6 +303,7 @@ func (m *Member) Tidy(ctx context.Context) error {
 			if err := r.Defragment(); err != nil {
 				return err
 			}
+			m.reserve()
 		}
 		return r.disarm(ctx)
 	})

@@ -107,12 +107,14 @@ func TestTwoMachinesThatEachRunAServerAndANode(t *testing.T) {
 	})
 
 	c.Log("a snapshot restores on the other machine, whose node keeps its name and its range")
+	c.kubectl("cordon", near)
+	c.keeper()
 	c.proa("snapshot", "save", c.home+"/file")
 	c.proa("down")
 	far.typed("down")
 	c.want("Restored …", far.typed("snapshot", "restore", "--force", c.home+"/file"))
 	c.want("Ready in … with the node "+name+".…", far.typed("up", "--detach"))
-	c.await("10.244.1.… true", func() string {
-		return far.typed("kubectl", "get", "pod", "there", "-o=jsonpath={.status.podIP} {.status.containerStatuses[0].ready}")
+	c.await("10.244.1.… 1 true", func() string {
+		return far.typed("kubectl", "get", "pod", "keeper", "-o=jsonpath={.status.podIP} {.status.containerStatuses[0]['restartCount','ready']}")
 	})
 }
