@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/proa-run/proa/internal/host"
+	"github.com/proa-run/proa/internal/servers"
 )
 
 func newResetCommand() *cobra.Command {
@@ -34,13 +35,16 @@ func newResetCommand() *cobra.Command {
 		if !*yes && term.IsTerminal(int(os.Stdin.Fd())) && !confirm(cmd, question) {
 			return errors.New("nothing was stopped or deleted")
 		}
+		if place, _ := servers.ReadPlace(dir); place.Peer.IsValid() {
+			fmt.Fprintf(cmd.ErrOrStderr(), "Warning: any other servers count this one until `proa member rm %s` has been run there.\n", dir.ID)
+		}
 		kept, err := host.Reset(dir)
 		if err != nil {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "The cluster in %s is removed.\n", dir.Path)
 		if len(kept) > 0 {
-			fmt.Fprintf(cmd.OutOrStdout(), "What proa did not make is still there: %q\n", kept)
+			fmt.Fprintf(cmd.OutOrStdout(), "What proa did not make is still there, and so are snapshots: %q\n", kept)
 		}
 		return nil
 	}

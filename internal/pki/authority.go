@@ -34,9 +34,9 @@ type Authority struct {
 // Pair is a certificate and its key, in PEM.
 type Pair struct{ Certificate, Key []byte }
 
-func newAuthority(name string) ([]byte, error) {
+func newAuthority(name string, from time.Time) ([]byte, error) {
 	pair, err := issue(nil, authorityLife, &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true,
+		Subject: pkix.Name{CommonName: name}, NotBefore: from, IsCA: true, BasicConstraintsValid: true,
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	})
 	return append(pair.Certificate, pair.Key...), err
@@ -112,7 +112,7 @@ func issue(by *Authority, life time.Duration, template *x509.Certificate) (Pair,
 	if err != nil {
 		return Pair{}, err
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-backdating), time.Now().Add(life)
+	template.NotBefore, template.NotAfter = cmp.Or(template.NotBefore, time.Now().Add(-backdating)), time.Now().Add(life)
 	parent, signer := template, any(key)
 	if by != nil {
 		parent, signer = by.pair.Leaf, by.pair.PrivateKey

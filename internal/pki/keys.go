@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"k8s.io/client-go/util/keyutil"
 
@@ -95,12 +96,12 @@ func Load(dir *datadir.Dir, secretsPath string) (*Keys, error) {
 		generate func() ([]byte, error)
 		parse    func([]byte) error
 	}{
-		{in(caFile), 1, func() ([]byte, error) { return newAuthority("proa") }, authority(&keys.CA)},
+		{in(caFile), 1, func() ([]byte, error) { return newAuthority("proa", time.Time{}) }, authority(&keys.CA)},
 		{keys.secretsPath, 1, func() ([]byte, error) { return formatSecretKeys([][]byte{NewSecretKey()}), nil }, func(text []byte) (err error) {
 			keys.Secrets, err = parseSecretKeys(text)
 			return err
 		}},
-		{in(frontProxyFile), 2, func() ([]byte, error) { return newAuthority("proa front proxy") }, authority(&keys.FrontProxy)},
+		{in(frontProxyFile), 2, func() ([]byte, error) { return newAuthority("proa front proxy", time.Time{}) }, authority(&keys.FrontProxy)},
 		{in(signingFile), 2, keyutil.MakeEllipticPrivateKeyPEM, keys.parseSigning},
 	} {
 		if err := load(dir, key.path, dir.Format >= key.since, key.generate, key.parse); err != nil {

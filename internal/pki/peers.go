@@ -6,6 +6,7 @@ import (
 	"crypto/x509/pkix"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/proa-run/proa/internal/datadir"
 )
@@ -31,8 +32,10 @@ type Peer struct {
 func (k *Keys) Peer(server string, needed bool) (*Peer, error) {
 	in := func(name string) string { return k.dir.Join(datadir.Keys, name) }
 	p := &Peer{CertificateFile: in("peer.pem"), CAFile: in("peer-trust.pem")}
+	// A server whose clock is far behind must still reach the others.
+	always := time.Unix(0, 0)
 	var authority *Authority
-	err := load(k.dir, in(peerCAFile), needed, func() ([]byte, error) { return newAuthority("proa peers") }, func(text []byte) (err error) {
+	err := load(k.dir, in(peerCAFile), needed, func() ([]byte, error) { return newAuthority("proa peers", always) }, func(text []byte) (err error) {
 		p.authority = text
 		authority, err = parseAuthority(text)
 		return err
@@ -42,7 +45,7 @@ func (k *Keys) Peer(server string, needed bool) (*Peer, error) {
 	}
 	// A shorter life would protect nothing: the authority's key lies beside it.
 	pair, err := issue(authority, authorityLife, &x509.Certificate{
-		Subject: pkix.Name{CommonName: server}, DNSNames: []string{PeerName},
+		Subject: pkix.Name{CommonName: server}, DNSNames: []string{PeerName}, NotBefore: always,
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	})
 	if err != nil {

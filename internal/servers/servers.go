@@ -94,8 +94,9 @@ func New(config Config) (s *Server, err error) {
 	}
 	engine := config.External
 	if engine == nil {
+		// The kubeconfig is written at the end of the first start.
 		s.member = etcd.NewMember(etcd.Config{
-			Dir: config.Dir.Join(datadir.Etcd), Name: s.Name, Used: config.Dir.Has(datadir.Kubeconfig),
+			Dir: config.Dir.Join(datadir.Etcd), Name: s.Name, Used: config.Dir.Has(datadir.Kubeconfig) && !s.place.Joining,
 			Quota: store.FileQuota(config.Store.Quota), Log: config.Log, Fail: config.Store.Fail,
 		})
 		engine = s.member

@@ -13,6 +13,7 @@ import (
 
 	"github.com/proa-run/proa/internal/cluster"
 	"github.com/proa-run/proa/internal/datadir"
+	"github.com/proa-run/proa/internal/snapshot"
 )
 
 func TestDamagedFilesAreNamedAndLeftAlone(t *testing.T) {
@@ -58,6 +59,12 @@ func TestDamagedFilesAreNamedAndLeftAlone(t *testing.T) {
 			}
 			if !maps.Equal(before, contents(dir)) {
 				t.Error("the files were changed")
+			}
+			saved := filepath.Join(t.TempDir(), "file")
+			if _, _, err := snapshot.SaveStopped(t.Context(), saved, dir, ""); damage.path == log {
+				restore(t, must(saved, err)).Get(core+"secrets/s").Has("data.k", "aHVzaA==")
+			} else {
+				holds(t, err, dir)
 			}
 		})
 	}

@@ -59,13 +59,13 @@ func inspect(dir string, used, alone bool) (p progress, err error) {
 			return p, fmt.Errorf("the database %s is damaged (%w)"+remedy, database, err)
 		}
 	}
-	// A follower may apply what its leader has committed a moment before it logs that.
-	if err = p.readLog(log); err == nil && alone && p.logged < p.applied {
+	if err = p.readLog(log); err == nil && p.logged < p.applied {
 		err = fmt.Errorf("it ends at write %d, and the database has write %d", p.logged, p.applied)
 	}
 	if err != nil {
 		return p, fmt.Errorf("the log in %s is damaged (%w)"+remedy, log, err)
 	}
+	// A follower logs a snapshot from its leader before that replaces its database.
 	if alone && p.applied < p.snapshot {
 		return p, fmt.Errorf("the database %s is damaged (it ends at write %d, and has had write %d)"+remedy, database, p.applied, p.snapshot)
 	}

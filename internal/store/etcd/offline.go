@@ -20,13 +20,14 @@ import (
 type Visitor func(*mvccpb.KeyValue) error
 
 // ReadStopped visits what the database of a stopped member holds. It returns the revision of that,
-// and how many later writes are only in the log.
+// and how many later writes are only in the log. It needs no sound log, and counts those that it can read.
 func ReadStopped(dir string, visit Visitor) (revision int64, behind uint64, err error) {
-	p, err := inspect(dir, true, false)
-	if err != nil {
-		return 0, 0, err
-	}
+	var p progress
+	_ = p.readLog(logIn(dir))
 	err = readDatabase(databaseIn(dir), func(tx *bbolt.Tx) error {
+		if err := cmp.Or(p.noteApplied(tx), walk(tx)); err != nil {
+			return err
+		}
 		if compacted := tx.Bucket(schema.Meta.Name()).Get(schema.ScheduledCompactKeyName); compacted != nil {
 			revision = mvcc.BytesToRev(compacted).Main
 		}
@@ -45,7 +46,10 @@ func ReadStopped(dir string, visit Visitor) (revision int64, behind uint64, err 
 		}
 		return nil
 	})
-	return revision, max(p.logged, p.applied) - p.applied, err
+	if err != nil {
+		return 0, 0, fmt.Errorf("%s cannot be read: %w", databaseIn(dir), err)
+	}
+	return revision, max(p.logged, p.applied) - p.applied, nil
 }
 
 // Build makes the directory of a new, sole member that holds what fill gives it, each key at its own
