@@ -21,6 +21,7 @@ test-faults:
 	CI=true go test -count 1 -timeout 60m -v ./test/faults $(FAULTS)
 
 bench: build
+	go build -o bin/etcd ./test/bench/etcd
 	go run ./test/bench $(BENCH)
 
 lint:

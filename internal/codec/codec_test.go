@@ -25,7 +25,7 @@ func TestTextAsPeopleSaveItReadsLikeCleanText(t *testing.T) {
 }
 
 func TestBodiesPastALimitAreRefused(t *testing.T) {
-	crowd, _ := EncodeProtobuf(&corev1.Pod{Spec: corev1.PodSpec{Containers: make([]corev1.Container, MaxObjects)}})
+	crowd, _ := encodePod(&corev1.Pod{Spec: corev1.PodSpec{Containers: make([]corev1.Container, MaxObjects)}})
 	laughs := "a: &a [x,x,x,x,x,x,x,x,x]\n"
 	for name := 'b'; name < 'z'; name++ {
 		laughs += string(name) + ": &" + string(name) + " [" + strings.Repeat("*"+string(name-1)+",", 8) + "x]\n"
@@ -55,7 +55,7 @@ func TestBodiesPastALimitAreRefused(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	message, _ := EncodeProtobuf(&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "c"}}}})
+	message, _ := encodePod(&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "c"}}}})
 	for _, seed := range [][]byte{message, []byte(`{"spec":{"containers":[{"name":"\""}]}}`), []byte("spec: &a {nodeName: n}\nstatus: *a")} {
 		f.Add(seed)
 	}
@@ -65,16 +65,21 @@ func FuzzDecode(f *testing.F) {
 			if _, err := Decode(format, body, &pod); err != nil {
 				continue
 			}
-			encoded, err := EncodeProtobuf(&pod)
+			encoded, err := encodePod(&pod)
 			if err != nil {
 				t.Fatal(err)
 			}
 			if _, err := Decode(Protobuf, encoded, &again); err != nil {
 				continue
 			}
-			if twice, _ := EncodeProtobuf(&again); !bytes.Equal(twice, encoded) && pod.APIVersion == again.APIVersion {
+			if twice, _ := encodePod(&again); !bytes.Equal(twice, encoded) && pod.APIVersion == again.APIVersion {
 				t.Errorf("%q changes on its way through protobuf", body)
 			}
 		}
 	})
+}
+
+func encodePod(pod *corev1.Pod) ([]byte, error) {
+	message, err := pod.Marshal()
+	return AppendProtobuf(nil, pod.TypeMeta, message), err
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -85,19 +86,37 @@ func WriteProtobuf(w io.Writer, kind schema.GroupVersionKind, size int, write fu
 	return err
 }
 
-// EncodeProtobuf returns an object as a body.
-func EncodeProtobuf(obj runtime.Object) ([]byte, error) {
-	message, ok := obj.(Message)
-	if !ok {
-		return nil, fmt.Errorf("%T has no protobuf form", obj)
+// The fields of a runtime.Unknown, and of its TypeMeta.
+const (
+	typeField, rawField, encodingField, contentTypeField protowire.Number = 1, 2, 3, 4
+	versionField, kindField                              protowire.Number = 1, 2
+)
+
+// AppendProtobuf appends the body that holds a message.
+func AppendProtobuf(out []byte, kind metav1.TypeMeta, message []byte) []byte {
+	text := func(field protowire.Number, value string) {
+		out = protowire.AppendString(protowire.AppendTag(out, field, protowire.BytesType), value)
 	}
-	var envelope runtime.Unknown
-	envelope.APIVersion, envelope.Kind = obj.GetObjectKind().GroupVersionKind().ToAPIVersionAndKind()
-	var err error
-	if envelope.Raw, err = message.Marshal(); err != nil {
-		return nil, err
-	}
-	body := make([]byte, len(protobufPrefix)+envelope.Size())
-	_, err = envelope.MarshalTo(body[copy(body, protobufPrefix):])
-	return body, err
+	out = protowire.AppendVarint(protowire.AppendTag(append(out, protobufPrefix...), typeField, protowire.BytesType), uint64(typeSize(kind)))
+	text(versionField, kind.APIVersion)
+	text(kindField, kind.Kind)
+	out = protowire.AppendBytes(protowire.AppendTag(out, rawField, protowire.BytesType), message)
+	text(encodingField, "")
+	text(contentTypeField, "")
+	return out
+}
+
+// Each tag takes one byte.
+func typeSize(kind metav1.TypeMeta) int {
+	return 2 + protowire.SizeBytes(len(kind.APIVersion)) + protowire.SizeBytes(len(kind.Kind))
+}
+
+// AppendProtobufEvent appends the WatchEvent that holds a message.
+func AppendProtobufEvent(out []byte, event string, kind metav1.TypeMeta, message []byte) []byte {
+	const eventField, objectField, bodyField protowire.Number = 1, 2, 1
+	body := len(protobufPrefix) + 2 + protowire.SizeBytes(typeSize(kind)) + protowire.SizeBytes(len(message)) + 4
+	out = protowire.AppendString(protowire.AppendTag(out, eventField, protowire.BytesType), event)
+	out = protowire.AppendVarint(protowire.AppendTag(out, objectField, protowire.BytesType), uint64(1+protowire.SizeBytes(body)))
+	out = protowire.AppendVarint(protowire.AppendTag(out, bodyField, protowire.BytesType), uint64(body))
+	return AppendProtobuf(out, kind, message)
 }

@@ -1,6 +1,7 @@
 package codec_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"math/rand"
 	"reflect"
@@ -14,6 +15,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/proa-run/proa/internal/codec"
@@ -66,6 +68,26 @@ func TestASettledObjectIsWhatItsJSONDecodesTo(t *testing.T) {
 	}
 }
 
+func TestSharingChangesNeitherObject(t *testing.T) {
+	seed := int64(0)
+	eachRandomObject(t, func(like any, text []byte, empty func() any) {
+		seed++
+		obj := like.(runtime.Object).DeepCopyObject()
+		codectest.Vary(rand.New(rand.NewSource(seed)), obj, false)
+		want, likeBefore := obj.DeepCopyObject(), like.(runtime.Object).DeepCopyObject()
+		codec.Share(obj, like)
+		if !reflect.DeepEqual(obj, want) || !reflect.DeepEqual(like, likeBefore) {
+			t.Fatal(cmp.Diff(want, obj, exactly), cmp.Diff(likeBefore, like, exactly))
+		}
+	})
+	like := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "a", Env: []corev1.EnvVar{{Name: "e"}}}}}}
+	obj := like.DeepCopy()
+	obj.Spec.Containers[0].Name = "b"
+	if codec.Share(obj, like); &obj.Spec.Containers[0].Env[0] != &like.Spec.Containers[0].Env[0] {
+		t.Error("equal lists are still two")
+	}
+}
+
 func decodesAsUpstream(t *testing.T, text []byte, got, want any) {
 	oddities, err := codec.DecodeJSON(text, got)
 	wantOddities, wantErr := kjson.UnmarshalStrict(text, want)
@@ -115,4 +137,40 @@ func FuzzMergeGivesWhatTheLibraryGives(f *testing.F) {
 			t.Fatalf("%s gave %s, not %s", patch, merged, expected)
 		}
 	})
+}
+
+func TestProtobufIsFramedAsTheLibraryDoesIt(t *testing.T) {
+	memos := codec.Memos{Bytes: 20_000}
+	eachRandomObject(t, func(obj any, _ []byte, _ func() any) {
+		kind, memo := metav1.TypeMeta{APIVersion: "some/v1", Kind: "Thing"}, &codec.Memo{}
+		plain, _ := obj.(codec.Message).Marshal()
+		envelope, _ := (&runtime.Unknown{TypeMeta: runtime.TypeMeta(kind), Raw: plain}).Marshal()
+		want, _ := (&metav1.WatchEvent{Type: "ADDED", Object: runtime.RawExtension{Raw: append([]byte("k8s\x00"), envelope...)}}).Marshal()
+		for range 2 {
+			message, _ := memos.Marshal(obj.(codec.Message), memo)
+			if got := codec.AppendProtobufEvent(nil, "ADDED", kind, message); !bytes.Equal(got, want) || memo.Size(obj.(codec.Message)) != len(plain) {
+				t.Fatalf("got %q, want %q", got, want)
+			}
+		}
+	})
+}
+
+// counted is a message that knows how often it was encoded.
+type counted struct {
+	corev1.Secret
+	times int
+}
+
+func (c *counted) Marshal() ([]byte, error) { c.times++; return c.Secret.Marshal() }
+
+func TestAMessageIsEncodedOnceWhileItIsAmongTheLatest(t *testing.T) {
+	memos, large := codec.Memos{Bytes: 1500}, corev1.Secret{Data: map[string][]byte{"k": make([]byte, 1000)}}
+	first, second, places := &counted{Secret: large}, &counted{Secret: large}, map[*counted]*codec.Memo{}
+	places[first], places[second] = &codec.Memo{}, &codec.Memo{}
+	for _, obj := range []*counted{first, first, first, second, second, first} {
+		_, _ = memos.Marshal(obj, places[obj])
+	}
+	if first.times != 2 || second.times != 1 {
+		t.Errorf("they were encoded %d and %d times", first.times, second.times)
+	}
 }

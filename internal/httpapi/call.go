@@ -12,6 +12,7 @@ import (
 
 	"github.com/proa-run/proa/internal/audit"
 	"github.com/proa-run/proa/internal/auth"
+	"github.com/proa-run/proa/internal/codec"
 	"github.com/proa-run/proa/internal/registry"
 )
 
@@ -35,12 +36,13 @@ type call struct {
 	accepted accepted
 	audit    *audit.Record
 	refusal  *metav1.Status
+	memos    *codec.Memos
 }
 
 // newCall reads a request's URL. It needs no knowledge of what is served, so that a refusal tells
 // a stranger nothing.
-func newCall(w http.ResponseWriter, r *http.Request) *call {
-	c := &call{w: response{ResponseWriter: w}, r: r, query: r.URL.Query()}
+func (s *Server) newCall(w http.ResponseWriter, r *http.Request) *call {
+	c := &call{w: response{ResponseWriter: w}, r: r, query: r.URL.Query(), memos: &s.memos}
 	c.Path, c.Verb = r.URL.Path, strings.ToLower(r.Method)
 	parts := strings.Split(strings.Trim(c.Path, "/"), "/")
 	switch {

@@ -22,7 +22,7 @@ const aggregatedKind = "APIGroupDiscoveryList"
 func (s *Server) routeDiscovery() {
 	route := func(path string, document func(*discovery, *call) runtime.Object) {
 		handler := func(w http.ResponseWriter, r *http.Request) {
-			c := newCall(w, r)
+			c := s.newCall(w, r)
 			if err := c.sendDiscovery(document(s.discovered(), c)); err != nil {
 				c.fail(err)
 			}
@@ -113,7 +113,7 @@ func (c *call) sendDiscovery(document runtime.Object) error {
 		_ = c.negotiate()
 		return c.send(http.StatusOK, registry.Item{Object: document})
 	}
-	body, err := encode(c.accepted.format, registry.Item{Object: document})
+	body, err := c.encode(c.accepted.format, registry.Item{Object: document})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
@@ -22,10 +23,29 @@ const (
 	listItemsField protowire.Number = 2
 )
 
+// memoBytes bounds the protobuf that is kept beside the objects' JSON.
+const memoBytes = 32 << 20
+
+// message returns an item's kind, and its protobuf without that.
+func (c *call) message(item registry.Item) (kind metav1.TypeMeta, message []byte, err error) {
+	obj, ok := item.Object.(codec.Message)
+	if !ok {
+		return kind, nil, fmt.Errorf("%T has no protobuf form", item.Object)
+	}
+	if stated, usual := item.Object.GetObjectKind().(*metav1.TypeMeta); usual {
+		kind = *stated
+	} else {
+		kind.SetGroupVersionKind(item.Object.GetObjectKind().GroupVersionKind())
+	}
+	message, err = c.memos.Marshal(obj, item.Protobuf)
+	return kind, message, err
+}
+
 // encode returns an item in a format. The result may be shared.
-func encode(format codec.Format, item registry.Item) ([]byte, error) {
+func (c *call) encode(format codec.Format, item registry.Item) ([]byte, error) {
 	if format == codec.Protobuf {
-		return codec.EncodeProtobuf(item.Object)
+		kind, message, err := c.message(item)
+		return codec.AppendProtobuf(make([]byte, 0, len(message)+64), kind, message), err
 	}
 	text, err := item.JSON, error(nil)
 	if text == nil {
@@ -41,7 +61,7 @@ func encode(format codec.Format, item registry.Item) ([]byte, error) {
 func (c *call) send(code int, item registry.Item) error {
 	format := cmp.Or(c.accepted.format, codec.JSON)
 	c.audit.Answered(item.Object)
-	body, err := encode(format, item)
+	body, err := c.encode(format, item)
 	if err != nil {
 		return err
 	}
@@ -109,7 +129,7 @@ func (c *call) writeJSONList(out *answerWriter, kind schema.GroupVersionKind, li
 	// As upstream's, the items of a built-in kind's list do not repeat their kind.
 	typeMeta := fmt.Appendf(nil, `{"kind":%q,"apiVersion":%q,`, c.endpoint.Body.Kind, kind.GroupVersion())
 	for i, item := range list.Items {
-		text, err := encode(codec.JSON, item)
+		text, err := c.encode(codec.JSON, item)
 		if err != nil || out.err != nil {
 			return cmp.Or(err, out.err)
 		}
@@ -161,24 +181,25 @@ func (c *call) writeProtobufList(out io.Writer, kind schema.GroupVersionKind, li
 		// This one list has them the other way round.
 		metaField, itemsField = itemsField, metaField
 	}
-	fieldSize := func(m codec.Message) int { return protowire.SizeTag(itemsField) + protowire.SizeBytes(m.Size()) }
-	size := fieldSize(&list.ListMeta)
+	fieldSize := func(length int) int { return protowire.SizeTag(itemsField) + protowire.SizeBytes(length) }
+	size := fieldSize(list.ListMeta.Size())
 	for _, item := range list.Items {
-		size += fieldSize(item.Object.(codec.Message))
+		size += fieldSize(item.Protobuf.Size(item.Object.(codec.Message)))
 	}
 	return codec.WriteProtobuf(out, kind, size, func(out io.Writer) error {
-		var buffer []byte
-		write := func(number protowire.Number, m codec.Message) error {
-			encoded, err := m.Marshal()
+		var head []byte
+		write := func(number protowire.Number, m codec.Message, memo *codec.Memo) error {
+			message, err := c.memos.Marshal(m, memo)
 			if err == nil {
-				buffer = protowire.AppendBytes(protowire.AppendTag(buffer[:0], number, protowire.BytesType), encoded)
-				_, err = out.Write(buffer)
+				head = protowire.AppendVarint(protowire.AppendTag(head[:0], number, protowire.BytesType), uint64(len(message)))
+				_, _ = out.Write(head) // the next write fails too
+				_, err = out.Write(message)
 			}
 			return err
 		}
-		err := write(metaField, &list.ListMeta)
+		err := write(metaField, &list.ListMeta, nil)
 		for i := 0; i < len(list.Items) && err == nil; i++ {
-			err = write(itemsField, list.Items[i].Object.(codec.Message))
+			err = write(itemsField, list.Items[i].Object.(codec.Message), list.Items[i].Protobuf)
 		}
 		return err
 	})

@@ -23,6 +23,7 @@ import (
 
 	"github.com/proa-run/proa/internal/audit"
 	"github.com/proa-run/proa/internal/auth"
+	"github.com/proa-run/proa/internal/codec"
 	"github.com/proa-run/proa/internal/httpapi/openapi"
 	"github.com/proa-run/proa/internal/httpapi/seats"
 	"github.com/proa-run/proa/internal/registry"
@@ -59,6 +60,7 @@ type Server struct {
 	// paths serves what is not a resource.
 	paths           *mux
 	metrics         *metrics
+	memos           codec.Memos
 	inFlight        atomic.Int64
 	hall, vitalHall *seats.Hall
 
@@ -71,6 +73,7 @@ type Server struct {
 func New(config Config) *Server {
 	s := &Server{Config: config, paths: &mux{ServeMux: http.NewServeMux()}, metrics: newMetrics(config.Metrics), groups: map[schema.GroupVersion]servedGroup{}}
 	s.discovery, s.aggregated = sync.OnceValue(s.discover), map[schema.GroupVersion]servedGroup{}
+	s.memos.Bytes = memoBytes
 	s.hall, s.vitalHall = seats.New(config.Seats), seats.New(config.Seats)
 	for pattern, handler := range config.Paths {
 		s.paths.Handle(pattern, handler)
@@ -85,7 +88,7 @@ func New(config Config) *Server {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.inFlight.Add(1)
 	defer s.inFlight.Add(-1)
-	c := newCall(w, r)
+	c := s.newCall(w, r)
 	defer s.finish(c, time.Now())
 	if err := s.serve(c); err != nil {
 		c.fail(err)

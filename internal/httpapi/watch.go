@@ -1,10 +1,12 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"math/rand/v2"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -24,13 +26,19 @@ const (
 	watchLife = 30 * time.Minute
 	// lastWords is how long a watch that is over may take to send its end.
 	lastWords = 10 * time.Second
+	// A watcher that has been sent something rests for restEach for each that the same changes wake,
+	// so that a flood reaches a crowd in few writes. A change after a quiet time is sent at once.
+	restEach, shortestRest, longestRest = 100 * time.Microsecond, time.Millisecond, time.Second
+	// stalled is how long a watcher may take over one batch of the initial objects, all of which it keeps alive.
+	stalled = 30 * time.Second
 )
 
 // stream carries a watch's events to the client.
 type stream interface {
-	// send writes one encoded event, and flush ends a batch of them.
-	send(event []byte) error
+	// send takes one event, which add appends to a buffer, and flush ends a batch of them.
+	send(add func([]byte) ([]byte, error)) error
 	flush() error
+	setDeadline(time.Time)
 }
 
 func (c *call) watch() error {
@@ -54,15 +62,14 @@ func (c *call) watch() error {
 	}
 	defer watcher.Close()
 
-	deadline := time.Now().Add(life + lastWords)
 	if websocket.IsWebSocketUpgrade(c.r) {
-		if socket, ok := c.upgrade(deadline, cancel); ok {
+		if socket, ok := c.upgrade(cancel); ok {
 			defer socket.close()
 			c.relay(ctx, watcher, socket, life, bookmarks)
 		}
 		return nil
 	}
-	c.relay(ctx, watcher, c.chunked(deadline), life, bookmarks)
+	c.relay(ctx, watcher, c.chunked(), life, bookmarks)
 	return nil
 }
 
@@ -77,8 +84,17 @@ func (c *call) relay(ctx context.Context, watcher *registry.Watcher, out stream,
 		defer ticker.Stop()
 		marks, progress = ticker.C, watcher.Progress
 	}
-	var frame []byte
-	for over, first := false, true; !over && out.flush() == nil; {
+	deadline, starting := time.Now().Add(life+lastWords), true
+	for over, first, sent := false, true, 0; out.flush() == nil && !over; {
+		if starting {
+			starting = watcher.Starting()
+			out.setDeadline(map[bool]time.Time{true: time.Now().Add(stalled), false: deadline}[starting])
+		} else if rest := time.Duration(watcher.Crowd()) * restEach; sent > 0 && rest >= shortestRest && !watcher.Behind() {
+			select {
+			case <-ctx.Done():
+			case <-time.After(min(rest, longestRest)):
+			}
+		}
 		read, retired := progress, false
 		select {
 		case <-ctx.Done():
@@ -100,14 +116,13 @@ func (c *call) relay(ctx context.Context, watcher *registry.Watcher, out stream,
 		}
 		over = over || retired && len(events) == 0
 		for _, event := range events {
-			if frame, err = c.appendEvent(frame[:0], event, first); err != nil || out.send(frame) != nil {
+			if out.send(func(buffer []byte) ([]byte, error) { return c.appendEvent(buffer, event, first) }) != nil {
+				_ = out.flush()
 				return
 			}
 			first = first && event.Type == watch.Bookmark
 		}
-		if cap(frame) > chunkBytes {
-			frame = nil
-		}
+		sent = len(events)
 	}
 }
 
@@ -120,12 +135,13 @@ func (c *call) appendEvent(frame []byte, event registry.Event, first bool) ([]by
 		document, err := yaml.Marshal(map[string]any{"type": event.Type, "object": item.Object})
 		return append(append(frame, "---\n"...), document...), err
 	}
-	object, err := encode(c.accepted.format, item)
+	if c.accepted.format == codec.Protobuf {
+		kind, message, err := c.message(item)
+		return codec.AppendProtobufEvent(frame, string(event.Type), kind, message), err
+	}
+	object, err := c.encode(codec.JSON, item)
 	if err != nil {
 		return nil, err
-	}
-	if c.accepted.format == codec.Protobuf {
-		return (&metav1.WatchEvent{Type: string(event.Type), Object: runtime.RawExtension{Raw: object}}).Marshal()
 	}
 	frame = append(append(append(frame, `{"type":"`...), event.Type...), `","object":`...)
 	return append(append(frame, object...), "}\n"...), nil
@@ -150,10 +166,17 @@ type chunkedStream struct {
 	w        http.ResponseWriter
 	control  *http.ResponseController
 	prefixed bool
+	// batch is nil between batches, so that an idle watcher holds none.
+	batch *[]byte
 }
 
-func (c *call) chunked(deadline time.Time) stream {
-	s := &chunkedStream{&c.w, http.NewResponseController(c.w.ResponseWriter), c.accepted.format == codec.Protobuf}
+// batchBytes is also what a watcher holds that does not read.
+const batchBytes = 32 << 10
+
+var batches = sync.Pool{New: func() any { return new(make([]byte, 0, batchBytes)) }}
+
+func (c *call) chunked() stream {
+	s := &chunkedStream{w: &c.w, control: http.NewResponseController(c.w.ResponseWriter), prefixed: c.accepted.format == codec.Protobuf}
 	contentType := string(c.accepted.format)
 	if s.prefixed {
 		contentType += ";stream=watch"
@@ -161,18 +184,42 @@ func (c *call) chunked(deadline time.Time) stream {
 	c.w.Header().Set("Content-Type", contentType)
 	c.addWarnings()
 	c.w.WriteHeader(http.StatusOK)
-	_ = s.control.SetWriteDeadline(deadline)
 	return s
 }
 
-func (s *chunkedStream) send(event []byte) error {
-	if s.prefixed {
-		if _, err := s.w.Write(binary.BigEndian.AppendUint32(nil, uint32(len(event)))); err != nil {
-			return err
-		}
+func (s *chunkedStream) setDeadline(at time.Time) { _ = s.control.SetWriteDeadline(at) }
+
+func (s *chunkedStream) send(add func([]byte) ([]byte, error)) error {
+	if s.batch == nil {
+		s.batch = batches.Get().(*[]byte)
 	}
-	_, err := s.w.Write(event)
+	batch, start := *s.batch, len(*s.batch)
+	if s.prefixed {
+		batch = append(batch, 0, 0, 0, 0)
+	}
+	batch, err := add(batch)
+	if err != nil {
+		return err
+	}
+	if *s.batch = batch; s.prefixed {
+		binary.BigEndian.PutUint32(batch[start:], uint32(len(batch)-start-4))
+	}
+	if len(batch) < batchBytes*3/4 {
+		return nil
+	}
+	return s.write()
+}
+
+func (s *chunkedStream) write() (err error) {
+	if s.batch != nil {
+		// After a failure the connection may still read from it.
+		if _, err = s.w.Write(*s.batch); err == nil && cap(*s.batch) <= batchBytes {
+			*s.batch = (*s.batch)[:0]
+			batches.Put(s.batch)
+		}
+		s.batch = nil
+	}
 	return err
 }
 
-func (s *chunkedStream) flush() error { return s.control.Flush() }
+func (s *chunkedStream) flush() error { return cmp.Or(s.write(), s.control.Flush()) }

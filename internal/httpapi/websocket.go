@@ -19,7 +19,7 @@ type socketStream struct {
 
 // upgrade turns the request into a WebSocket, and calls left when the client closes it. If it
 // cannot, it has answered the request.
-func (c *call) upgrade(deadline time.Time, left func()) (*socketStream, bool) {
+func (c *call) upgrade(left func()) (*socketStream, bool) {
 	upgrader := websocket.Upgrader{
 		// Clients send any Origin, and no cookie is a credential here.
 		CheckOrigin:  func(*http.Request) bool { return true },
@@ -33,7 +33,6 @@ func (c *call) upgrade(deadline time.Time, left func()) (*socketStream, bool) {
 	if c.accepted.format == codec.Protobuf {
 		s.messageType = websocket.BinaryMessage
 	}
-	_ = conn.SetWriteDeadline(deadline)
 	// The server no longer knows this connection, so it would not close it when it stops.
 	stop := context.AfterFunc(c.r.Context(), func() { _ = conn.Close() })
 	go func() {
@@ -48,7 +47,15 @@ func (c *call) upgrade(deadline time.Time, left func()) (*socketStream, bool) {
 	return s, true
 }
 
-func (s *socketStream) send(event []byte) error { return s.conn.WriteMessage(s.messageType, event) }
+func (s *socketStream) send(add func([]byte) ([]byte, error)) error {
+	event, err := add(nil)
+	if err != nil {
+		return err
+	}
+	return s.conn.WriteMessage(s.messageType, event)
+}
+
+func (s *socketStream) setDeadline(at time.Time) { _ = s.conn.SetWriteDeadline(at) }
 
 func (*socketStream) flush() error { return nil }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/utils/clock"
 
+	"github.com/proa-run/proa/internal/codec"
 	"github.com/proa-run/proa/internal/kinds"
 	"github.com/proa-run/proa/internal/store"
 )
@@ -69,6 +70,8 @@ type Item struct {
 	Object runtime.Object
 	// JSON is Object's encoding, if it is at hand.
 	JSON []byte
+	// Protobuf is set if Object is the cache's.
+	Protobuf *codec.Memo
 }
 
 // Stored returns what a store must hold to serve some kinds.

@@ -12,10 +12,12 @@ import (
 // viewBatch is the least that a list converts at a time when it selects by a view's fields.
 const viewBatch = 512
 
+func itemOf(entry *store.Entry) Item { return Item{entry.Object, entry.JSON, &entry.Protobuf} }
+
 // show returns an entry in the form of the endpoint's kind.
 func (e *Endpoint) show(ctx context.Context, entry *store.Entry) (Item, error) {
 	if e.Kind.View == nil {
-		return Item{Object: entry.Object, JSON: entry.JSON}, nil
+		return itemOf(entry), nil
 	}
 	items, err := e.showAll(ctx, nil, []*store.Entry{entry})
 	if err != nil {
@@ -48,7 +50,7 @@ func (e *Endpoint) showAll(ctx context.Context, req *Request, entries []*store.E
 		}
 	}
 	for i, entry := range entries {
-		items[i] = Item{Object: entry.Object, JSON: entry.JSON}
+		items[i] = itemOf(entry)
 	}
 	return items, nil
 }

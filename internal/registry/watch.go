@@ -173,3 +173,12 @@ func (w *Watcher) events(ctx context.Context, changes []store.Event) ([]Event, e
 
 // Lost is closed when this server may no longer hear of changes. The client should then watch at another.
 func (w *Watcher) Lost() <-chan struct{} { return w.lost }
+
+// Starting reports whether initial objects are still to come.
+func (w *Watcher) Starting() bool { return len(w.initial) > 0 }
+
+// Crowd returns how many watchers the changes wake that wake this one.
+func (w *Watcher) Crowd() int { return w.cursor.Crowd() }
+
+// Behind reports whether Next has left events for its next call.
+func (w *Watcher) Behind() bool { return w.endMark || w.cursor.Behind() }

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/google/btree"
+
+	"github.com/proa-run/proa/internal/codec"
 )
 
 const treeDegree = 16
@@ -82,6 +84,20 @@ func (c *Collection) Get(key Key) (*Entry, error) {
 	}
 	found, _ := c.entries.Get(item{path: path})
 	return found.entry, nil
+}
+
+// share lets a new state hold what it has in common with the former, or else with the object next
+// to it, which is likely to be a replica of the same workload.
+func (c *Collection) share(path string, obj Object) {
+	var like *Entry
+	take := func(held item) bool { like = held.entry; return false }
+	c.mu.RLock()
+	if c.entries.AscendGreaterOrEqual(item{path: path}, take); like == nil {
+		c.entries.Descend(take)
+	}
+	if c.mu.RUnlock(); like != nil {
+		codec.Share(obj, like.Object)
+	}
 }
 
 // Len returns the number of objects.

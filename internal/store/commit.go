@@ -99,7 +99,7 @@ func (c *Collection) Commit(ctx context.Context, change Change) (*Entry, error) 
 	if err != nil {
 		return nil, err
 	}
-	if c.resource.Encrypted {
+	if c.share(path, p.object); c.resource.Encrypted {
 		var current Guard
 		p.value, current = c.store.keyring.Load().seal(key, stored)
 		change.Guards = append(slices.Clip(change.Guards), current)

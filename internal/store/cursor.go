@@ -8,8 +8,34 @@ const (
 	nodeField   = "spec.nodeName"
 )
 
-// interest is the changes that wake a cursor: those of one name, those on one node, or all.
-type interest struct{ field, value string }
+// interest is the changes that wake a cursor: those with one value of a field or a label, or all.
+type interest struct {
+	label        bool
+	field, value string
+}
+
+// wakingFields are those that an interest may name, the narrowest first.
+var wakingFields = [...]string{NameField, nodeField, NamespaceField}
+
+func (s *selector) interest() interest {
+	for _, field := range wakingFields[:2] {
+		if value, ok := s.pinned(field); ok && s.values[field] != nil {
+			return interest{false, field, value}
+		}
+	}
+	if s.Labels != nil {
+		requirements, _ := s.Labels.Requirements()
+		for _, r := range requirements {
+			if value, ok := s.Labels.RequiresExactMatch(r.Key()); ok {
+				return interest{true, r.Key(), value}
+			}
+		}
+	}
+	if s.Namespace != "" {
+		return interest{false, NamespaceField, s.Namespace}
+	}
+	return interest{}
+}
 
 // Cursor is a watcher's place in the history of a resource. It queues nothing, so a watcher that
 // stops reading costs nothing, and ends with [ErrExpired] once history has passed it.
@@ -24,16 +50,14 @@ type Cursor struct {
 	after int64
 	// idle says that nothing of interest has happened since after, however old that is.
 	idle bool
+	// behind says that the last call has left some changes.
+	behind bool
 }
 
 // Watch returns a cursor for the changes after a revision. Close it.
 func (c *Collection) Watch(q Query, after int64) *Cursor {
 	cursor := &Cursor{c: c, selector: c.selector(q), after: after, ready: make(chan struct{}, 1)}
-	for _, field := range []string{nodeField, NameField} {
-		if value, ok := cursor.selector.pinned(field); ok {
-			cursor.interest = interest{field, value}
-		}
-	}
+	cursor.interest = cursor.selector.interest()
 	cursor.signal()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -52,6 +76,16 @@ func (w *Cursor) Close() {
 		delete(w.c.cursors, w.interest)
 	}
 }
+
+// Crowd returns how many cursors have the same interest.
+func (w *Cursor) Crowd() int {
+	w.c.mu.RLock()
+	defer w.c.mu.RUnlock()
+	return len(w.c.cursors[w.interest])
+}
+
+// Behind reports whether Next has left changes for its next call.
+func (w *Cursor) Behind() bool { return w.behind }
 
 // Ready signals when Next may have events.
 func (w *Cursor) Ready() <-chan struct{} { return w.ready }
@@ -86,6 +120,7 @@ func (w *Cursor) advance() ([]Event, int64, error) {
 		w.after = events[cursorBatch-1].Revision
 		w.signal()
 	}
+	w.behind = !w.idle
 	return slices.Clone(events), w.after, nil
 }
 
@@ -110,12 +145,21 @@ func (c *Collection) wake(event Event) {
 			cursor.wake(event.Revision - 1)
 		}
 	}
+	if len(c.cursors) == 0 {
+		return
+	}
 	wake(interest{})
 	for _, e := range [...]*Entry{event.Old, event.New} {
-		for _, field := range [...]string{nodeField, NameField} {
-			if value := c.fields[field]; e != nil && value != nil {
-				wake(interest{field, value(e.Object)})
+		if e == nil {
+			continue
+		}
+		for _, field := range wakingFields {
+			if value := c.fields[field]; value != nil {
+				wake(interest{false, field, value(e.Object)})
 			}
+		}
+		for name, value := range e.Object.GetLabels() {
+			wake(interest{true, name, value})
 		}
 	}
 }

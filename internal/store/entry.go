@@ -17,6 +17,7 @@ type Entry struct {
 	JSON []byte
 	// Revision is the object's resourceVersion.
 	Revision int64
+	Protobuf codec.Memo
 
 	path string
 }

@@ -4,24 +4,19 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"runtime"
 	"strings"
-	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/proa-run/proa/internal/store/etcd"
 )
 
 const (
 	// firstKey sorts before every other key.
-	firstKey = "\x00"
-	// loadPage is how many keys one read of the whole store returns.
-	loadPage  = 2000
+	firstKey  = "\x00"
 	feedRetry = 100 * time.Millisecond
 )
 
@@ -92,100 +87,10 @@ func (s *Store) apply(kv *mvccpb.KeyValue, deleted bool) {
 	} else if c, path := s.locate(key); c != nil {
 		var v value
 		if !deleted {
-			v = c.read(key, path, kv)
+			v = c.read(path, kv, func(obj Object) { c.share(path, obj) })
 		}
 		c.apply(path, v, kv.ModRevision)
 	}
-}
-
-// load fills the cache with the whole store, as of one revision.
-func (s *Store) load(ctx context.Context) error {
-	asking, cancel := context.WithTimeout(ctx, etcdTimeout)
-	defer cancel()
-	if !s.engine.Alone() {
-		asking, cancel = context.WithTimeout(ctx, contactPatience)
-		defer cancel()
-	}
-	revision, err := s.latest(asking)
-	if err != nil && asking.Err() != nil && !s.engine.Alone() {
-		err = ErrCutOff
-	}
-	if err == nil {
-		err = s.loadNotes(ctx, revision)
-	}
-	if err != nil {
-		return err
-	}
-	values, claimed := map[*Collection]map[string]value{}, map[string]bool{}
-	// Decoding is most of a start, so every core takes part.
-	var decoders errgroup.Group
-	var mu sync.Mutex
-	decoders.SetLimit(2 * runtime.GOMAXPROCS(0))
-	err = s.scan(ctx, firstKey, firstKey, revision, func(kv *mvccpb.KeyValue) error {
-		key := string(kv.Key)
-		if key == epochKey {
-			s.epoch.Store(kv.ModRevision)
-		} else if strings.HasPrefix(key, claimPrefix) {
-			claimed[key] = true
-		} else if c, path := s.locate(key); c != nil {
-			decoders.Go(func() error {
-				v := c.read(key, path, kv)
-				mu.Lock()
-				defer mu.Unlock()
-				if values[c] == nil {
-					values[c] = map[string]value{}
-				}
-				values[c][path] = v
-				return nil
-			})
-		}
-		return nil
-	})
-	if err := errors.Join(err, decoders.Wait()); err != nil {
-		return err
-	}
-	s.claims.replace(claimed)
-	s.collections.replace(values, revision)
-	s.advance(revision)
-	return nil
-}
-
-// loadNotes comes before any Secret is read: the notes say which keys that takes, and who may have them.
-func (s *Store) loadNotes(ctx context.Context, revision int64) error {
-	all := map[string]note{}
-	var keys *mvccpb.KeyValue
-	err := s.scan(ctx, notePrefix, clientv3.GetPrefixRangeEnd(notePrefix), revision, func(kv *mvccpb.KeyValue) error {
-		if all[string(kv.Key)] = (note{kv.Value, kv.ModRevision}); string(kv.Key) == notePrefix+keysNote {
-			keys = kv
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	if s.notes.replace(all); keys == nil {
-		return nil
-	}
-	return s.followKeys(ctx, keys)
-}
-
-// scan visits the keys from one up to another, or to the last if that is firstKey.
-func (s *Store) scan(ctx context.Context, from, to string, revision int64, visit etcd.Visitor) error {
-	for more := true; more; {
-		page, err := s.get(ctx, from, clientv3.WithRange(to), clientv3.WithLimit(loadPage), clientv3.WithRev(revision))
-		if err != nil {
-			return err
-		}
-		for _, kv := range page.Kvs {
-			if err := visit(kv); err != nil {
-				return err
-			}
-		}
-		if more = page.More; more {
-			from = string(page.Kvs[len(page.Kvs)-1].Key) + firstKey
-		}
-	}
-	return nil
 }
 
 // locate returns the collection that an etcd key belongs to, if any, and the path within it.
@@ -199,7 +104,8 @@ func (s *Store) locate(key string) (*Collection, string) {
 }
 
 // read decodes a value, unless it comes from a write of ours, which has done so already.
-func (c *Collection) read(key, path string, kv *mvccpb.KeyValue) value {
+func (c *Collection) read(path string, kv *mvccpb.KeyValue, share func(Object)) value {
+	key := string(kv.Key)
 	if own, ok := c.store.prepared.LoadAndDelete(key); ok {
 		if p := own.(*prepared); bytes.Equal(p.value, kv.Value) {
 			return value{entry: newEntry(path, p.json, p.object, kv.ModRevision)}
@@ -214,5 +120,6 @@ func (c *Collection) read(key, path string, kv *mvccpb.KeyValue) value {
 		c.store.config.Log.Error("a stored value cannot be read", "key", key, "error", err)
 		return value{damage: &DamagedError{Key: key, Cause: err, revision: kv.ModRevision}}
 	}
+	share(obj)
 	return value{entry: newEntry(path, stored, obj, kv.ModRevision)}
 }

@@ -90,7 +90,7 @@ func TestWideMapsAndLongListsAreRefusedInEveryForm(t *testing.T) {
 		wide.Data[fmt.Sprint(i)] = ""
 	}
 	s.do("POST", "~/configmaps", wide).is(413)
-	s.do("POST", "~/configmaps", string(must(codec.EncodeProtobuf(wide))), "Content-Type", string(codec.Protobuf)).is(413)
+	s.do("POST", "~/configmaps", string(codec.AppendProtobuf(nil, wide.TypeMeta, must(wide.Marshal()))), "Content-Type", string(codec.Protobuf)).is(413)
 	for i := range 2001 {
 		long.Finalizers = append(long.Finalizers, fmt.Sprint("example.com/", i))
 	}

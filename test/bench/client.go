@@ -2,23 +2,29 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 )
 
-// client speaks JSON over TLS and decodes nothing that it times, as it shares the servers' cores.
+// client speaks JSON, or protobuf, over TLS and decodes nothing that it times, as it shares the servers' cores.
 type client struct {
-	http   *http.Client
-	host   string
-	config *rest.Config
+	http     *http.Client
+	host     string
+	config   *rest.Config
+	protobuf bool
 }
 
 func newClient(config *rest.Config) (*client, error) {
@@ -33,39 +39,78 @@ func (c *client) do(ctx context.Context, method, path string, body []byte) error
 }
 
 func (c *client) send(ctx context.Context, method, path string, body []byte, answer io.Writer) error {
-	request, err := http.NewRequestWithContext(ctx, method, c.host+path, bytes.NewReader(body))
+	stream, err := c.open(ctx, method, path, body)
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Content-Type", "application/json")
-	if method == http.MethodPatch {
+	defer stream.Close()
+	_, err = io.Copy(answer, stream)
+	return err
+}
+
+func (c *client) open(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.host+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	format := runtime.ContentTypeJSON
+	if c.protobuf {
+		format = runtime.ContentTypeProtobuf
+	}
+	request.Header.Set("Accept", format)
+	if request.Header.Set("Content-Type", format); method == http.MethodPatch {
 		request.Header.Set("Content-Type", "application/merge-patch+json")
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode/100 != 2 {
+		defer response.Body.Close()
 		text, _ := io.ReadAll(io.LimitReader(response.Body, 500))
-		return fmt.Errorf("%s %s: %s: %s", method, path, response.Status, text)
+		return nil, fmt.Errorf("%s %s: %s: %q", method, path, response.Status, text)
 	}
-	_, err = io.Copy(answer, response.Body)
-	return err
+	return response.Body, nil
+}
+
+// field returns a value of an object or a list, by a path in gjson's syntax.
+func (c *client) field(ctx context.Context, path, field string) (gjson.Result, error) {
+	var answer strings.Builder
+	plain := *c
+	plain.protobuf = false
+	err := plain.send(ctx, http.MethodGet, path, nil, &answer)
+	return gjson.Get(answer.String(), field), err
+}
+
+// bodies returns n objects in the client's format, made beforehand from JSON with a %d.
+func (c *client) bodies(format string, n int) ([][]byte, error) {
+	all := make([][]byte, n)
+	for i := range all {
+		if all[i] = fmt.Appendf(nil, format, i); c.protobuf {
+			obj, err := runtime.Decode(scheme.Codecs.UniversalDeserializer(), all[i])
+			if err == nil {
+				all[i], err = runtime.Encode(protobuf.NewSerializer(scheme.Scheme, scheme.Scheme), obj)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return all, nil
+}
+
+// named marks the figures of protobuf.
+func (c *client) named(format string, args ...any) string {
+	if c.protobuf {
+		format += ", protobuf"
+	}
+	return fmt.Sprintf(format, args...)
 }
 
 // timeList returns the median time of a list, after checking that it returns as many items as it should.
 func (c *client) timeList(ctx context.Context, path string, items, repeats int) (time.Duration, error) {
-	var answer bytes.Buffer
-	var list struct{ Items []struct{} }
-	if err := c.send(ctx, http.MethodGet, path, nil, &answer); err != nil {
-		return 0, err
-	}
-	if err := json.Unmarshal(answer.Bytes(), &list); err != nil {
-		return 0, fmt.Errorf("GET %s: %w", path, err)
-	}
-	if len(list.Items) != items {
-		return 0, fmt.Errorf("GET %s returned %d items, not %d", path, len(list.Items), items)
+	if count, err := c.field(ctx, path, "items.#"); err != nil || count.Int() != int64(items) {
+		return 0, cmp.Or(err, fmt.Errorf("GET %s returned %d items, not %d", path, count.Int(), items))
 	}
 	times := make([]time.Duration, repeats)
 	for i := range times {

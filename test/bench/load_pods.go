@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 )
 
 const podsPath = "/api/v1/namespaces/default/pods"
@@ -18,27 +20,32 @@ const podFormat = `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"web-%d","
 var podsLoad = load{name: "pods", run: func(ctx context.Context, c *cluster, o options) ([]figure, error) {
 	pods := o.scaled(3000)
 	pod := func(i int) string { return fmt.Sprintf("%s/web-%d", podsPath, i%pods) }
-	creates, err := inParallel(ctx, pods, func(ctx context.Context, i int) error {
-		return c.do(ctx, http.MethodPost, podsPath, fmt.Appendf(nil, podFormat, i))
+	bodies, err := c.bodies(podFormat, pods)
+	if err != nil {
+		return nil, err
+	}
+	creates, err := c.measure(ctx, c.named("Create %d pods", pods), 4, pods, func(ctx context.Context, i int) error {
+		return c.do(ctx, http.MethodPost, podsPath, bodies[i])
 	})
 	if err != nil {
 		return nil, err
 	}
-	patches, err := inParallel(ctx, pods, func(ctx context.Context, i int) error {
+	patches, err := c.measure(ctx, c.named("Merge-patch them"), 4, pods, func(ctx context.Context, i int) error {
 		return c.do(ctx, http.MethodPatch, pod(i), []byte(`{"metadata":{"labels":{"patched":"yes"}}}`))
 	})
 	if err != nil {
 		return nil, err
 	}
-	gets, err := inParallel(ctx, 5*pods, func(ctx context.Context, i int) error { return c.do(ctx, http.MethodGet, pod(i), nil) })
+	gets, err := c.measure(ctx, c.named("Get a pod"), 5, 5*pods, func(ctx context.Context, i int) error { return c.do(ctx, http.MethodGet, pod(i), nil) })
 	if err != nil {
 		return nil, err
 	}
-	list, err := c.timeList(ctx, podsPath, pods, 15)
-	return []figure{
-		{name: fmt.Sprintf("Create %d pods", pods), value: creates, unit: "/s", target: 4},
-		{name: "Merge-patch them", value: patches, unit: "/s", target: 4},
-		{name: "Get a pod", value: gets, unit: "/s", target: 5},
-		milliseconds("List them all", list, 10),
-	}, err
+	list, unlisted := c.timeList(ctx, podsPath, pods, 15)
+	memory, unread := c.memory(c.named("Private memory after all that"), 0)
+	stored, err := c.field(ctx, pod(0), "@this")
+	most, unmeasured := ceiling(ctx, 2*pods, len(stored.Raw))
+	withShare := func(of []figure) []figure {
+		return append(of, figure{name: of[0].name + ": share of bare etcd", value: 100 * of[0].value / most, unit: share})
+	}
+	return slices.Concat(withShare(creates), withShare(patches), gets, []figure{milliseconds(c.named("List them all"), list, 10), memory}), cmp.Or(unlisted, unread, err, unmeasured)
 }}

@@ -60,7 +60,7 @@ var serversLoad = load{name: "servers", proaOnly: true, run: func(ctx context.Co
 	return []figure{
 		{name: fmt.Sprintf("Create %d pods, one server", pods), value: one, unit: "/s"},
 		{name: "The same, three servers", value: three, unit: "/s"},
-		{name: "Three against one", value: 100 * three / one, unit: "%"},
+		{name: "Three against one", value: 100 * three / one, unit: share},
 		milliseconds("From a server's end to the next write, at worst", writes, 0),
 		milliseconds("From a kill to the next binding, at worst", afterKill, 0),
 		milliseconds("From a clean stop to the next binding", afterStop, 0),

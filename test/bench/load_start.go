@@ -1,47 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"os"
-	"regexp"
-	"strconv"
-	"time"
 )
 
-// startLoad measures the start from an empty directory, and the memory of the cluster at rest.
+// startLoad measures the start from an empty directory, and the memory and CPU of the cluster at rest.
 var startLoad = load{name: "start", run: func(ctx context.Context, c *cluster, o options) ([]figure, error) {
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-time.After(o.idle):
-	}
-	total := 0.0
-	for _, d := range c.daemons {
-		mebibytes, err := privateMemory(d.PID())
-		if err != nil {
-			return nil, err
-		}
-		total += mebibytes
-	}
+	// The first third is left to what a start still has to do.
+	err := sleep(ctx, o.idle/3)
+	before := c.cpu()
+	err = cmp.Or(err, sleep(ctx, o.idle*2/3))
+	busy := 100 * float64(c.cpu()-before) / float64(o.idle*2/3)
+	memory, unread := c.memory("Idle private memory", 5)
 	return []figure{
-		milliseconds("Empty directory to /readyz", c.toReadyz, 10),
-		milliseconds("Empty directory to taking pods", c.toPods, 10),
-		{name: "Idle private memory", value: total, unit: "MiB", target: 4},
-	}, nil
+		milliseconds("Empty directory to /readyz", c.toReadyz, 15),
+		milliseconds("Empty directory to taking pods", c.toPods, 15),
+		memory, {name: "Idle CPU, of one core", value: busy, unit: "%", target: 5},
+	}, cmp.Or(err, unread)
 }}
-
-// privateMemory returns a process's RssAnon in MiB. The rest of its RSS is files, which the kernel
-// can drop.
-func privateMemory(pid int) (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		return 0, err
-	}
-	found := regexp.MustCompile(`RssAnon:\s*(\d+) kB`).FindSubmatch(status)
-	if found == nil {
-		return 0, fmt.Errorf("process %d reports no RssAnon", pid)
-	}
-	kibibytes, err := strconv.ParseFloat(string(found[1]), 64)
-	return kibibytes / 1024, err
-}

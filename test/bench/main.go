@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -23,6 +24,8 @@ import (
 type load struct {
 	name     string
 	proaOnly bool
+	// long loads run once, and only when they are named.
+	long bool
 	// bare leaves the controllers out.
 	bare bool
 	// isolated loads have a webhook or a node, and so need a network of their own, which needs root.
@@ -35,7 +38,8 @@ type load struct {
 }
 
 var loads = []load{
-	startLoad, podsLoad, selectiveLoad, deploymentsLoad, nodeLoad, proxyLoad, accessLoad, customLoad, conversionLoad, definitionsLoad, serversLoad,
+	startLoad, podsLoad, inProtobuf(podsLoad), watchersLoad, inProtobuf(watchersLoad), crowdLoad, scaleLoad("scale-tenth", 500), scaleLoad("scale", 5000), churnLoad,
+	selectiveLoad, deploymentsLoad, nodeLoad, proxyLoad, accessLoad, customLoad, conversionLoad, definitionsLoad, serversLoad,
 	scheduleLoad("schedule", 5000, 1000, plainPods, 5), scheduleLoad("schedule-large", 10_000, 5000, plainPods, 5), scheduleLoad("schedule-groups", 3000, 1000, groupedPods, 8),
 	scheduleLoad("shapes", 5000, 1000, plainShapes, 1), scheduleLoad("shapes-large", 10_000, 5000, plainShapes, 1), scheduleLoad("shapes-groups", 3000, 1000, groupedShapes, 1),
 }
@@ -54,16 +58,16 @@ func (o options) scaled(n int) int { return max(1, int(float64(n)*o.scale)) }
 
 func main() {
 	var o options
-	var names []string
+	names := map[bool][]string{}
 	for _, l := range loads {
-		names = append(names, l.name)
+		names[l.long] = append(names[l.long], l.name)
 	}
-	chosen := flag.String("loads", strings.Join(names, ","), "the loads to run")
+	chosen := flag.String("loads", strings.Join(names[false], ","), "the loads to run; also "+strings.Join(names[true], ", "))
 	flag.IntVar(&o.runs, "runs", 3, "runs of each load on each system")
 	flag.Float64Var(&o.scale, "scale", 1, "multiplies every load's size; a small one only shows that the loads work")
 	flag.DurationVar(&o.idle, "idle", 15*time.Second, "how long a cluster rests before its memory is read")
 	flag.StringVar(&o.proa, "proa", "bin/proa", "the program to measure")
-	flag.StringVar(&o.etcd, "etcd", "", "the etcd program for upstream, in place of conda-forge's")
+	flag.StringVar(&o.etcd, "etcd", "bin/etcd", "the etcd program for upstream")
 	flag.BoolVar(&o.onlyProa, "only-proa", false, "leave upstream out, as when profiling")
 	flag.Parse()
 
@@ -92,6 +96,10 @@ func run(ctx context.Context, names []string, o options) error {
 	if _, err := upstream.Program(ctx, "kube-apiserver"); err != nil {
 		return err
 	}
+	var err error
+	if o.etcd, err = filepath.Abs(o.etcd); err != nil {
+		return err
+	}
 	if os.Geteuid() == 0 {
 		for name, install := range map[string]func(context.Context) (string, error){nodeLoad.name: upstream.InstallContainerd, proxyLoad.name: upstream.InstallNFT} {
 			if slices.Contains(names, name) && !o.onlyProa {
@@ -113,7 +121,7 @@ func run(ctx context.Context, names []string, o options) error {
 		// The systems take turns, so that a change in the machine's pace meets both.
 		for i := range o.runs {
 			for _, s := range []system{proaSystem, upstreamSystem} {
-				if (l.proaOnly || o.onlyProa) && s.name != proaSystem.name {
+				if (l.proaOnly || o.onlyProa) && s.name != proaSystem.name || l.long && i > 0 {
 					continue
 				}
 				fmt.Fprintf(os.Stderr, "%s on %s, run %d of %d\n", l.name, s.name, i+1, o.runs)

@@ -17,11 +17,14 @@ import (
 type figure struct {
 	name  string
 	value float64
-	// unit is "/s" for a rate, of which more is better. Of anything else, less is.
+	// unit is "/s" for a rate, or share. Of those more is better, and of anything else less.
 	unit string
 	// target is how many times better than upstream proa means to be, or 0.
 	target float64
 }
+
+// share is the unit of a part of what is possible.
+const share = "per cent"
 
 func milliseconds(name string, d time.Duration, target float64) figure {
 	return figure{name: name, value: d.Seconds() * 1000, unit: "ms", target: target}
@@ -66,7 +69,7 @@ func (r *row) judge() (ratio, verdict string) {
 		return "", ""
 	}
 	better := median(r.values[upstreamSystem.name]) / median(r.values[proaSystem.name])
-	if r.unit == "/s" {
+	if r.unit == "/s" || r.unit == share {
 		better = 1 / better
 	}
 	switch {
