@@ -2,7 +2,10 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/proa-run/proa/internal/election"
 	"github.com/proa-run/proa/internal/loop"
@@ -34,11 +37,13 @@ func (c *Cluster) lead(fence *store.Fence) (stop func(), err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.fence = fence
-	for _, part := range l.parts {
-		if err := c.startLeading(part); err != nil {
-			l.stop()
-			return nil, err
-		}
+	// The first part makes the namespaces that others write to.
+	if err = c.startLeading(l.parts[:1]); err == nil {
+		err = c.startLeading(l.parts[1:])
+	}
+	if err != nil {
+		l.stop()
+		return nil, err
 	}
 	if c.server.HasPeers() {
 		c.config.Log.Info("this server now runs the controllers and the scheduler")
@@ -50,11 +55,19 @@ func (c *Cluster) lead(fence *store.Fence) (stop func(), err error) {
 	}, nil
 }
 
-func (c *Cluster) startLeading(part loop.Part) error {
-	stop, err := part.Run(c.env(part.Name, c.leadership.fence))
-	if err == nil {
-		c.leadership.stops = append(c.leadership.stops, stop)
+// startLeading starts parts side by side, since each reads all that it will look after.
+func (c *Cluster) startLeading(parts []loop.Part) error {
+	l := &c.leadership
+	stops := make([]func(), len(parts))
+	var starts errgroup.Group
+	for i, part := range parts {
+		starts.Go(func() (err error) {
+			stops[i], err = part.Run(c.env(part.Name, l.fence))
+			return err
+		})
 	}
+	err := starts.Wait()
+	l.stops = append(l.stops, slices.DeleteFunc(stops, func(stop func()) bool { return stop == nil })...)
 	return err
 }
 
@@ -73,11 +86,8 @@ func (c *Cluster) whileLeading(parts ...loop.Part) error {
 	l := &c.leadership
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.parts = append(l.parts, parts...)
-	for i := 0; i < len(parts) && l.fence != nil; i++ {
-		if err := c.startLeading(parts[i]); err != nil {
-			return err
-		}
+	if l.parts = append(l.parts, parts...); l.fence == nil {
+		return nil
 	}
-	return nil
+	return c.startLeading(parts)
 }

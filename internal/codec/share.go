@@ -17,12 +17,18 @@ import (
 func Share(obj, like any) {
 	a, b := reflect.ValueOf(obj), reflect.ValueOf(like)
 	if a.Type() == b.Type() {
-		sharerOf(a.Type().Elem())(a.Elem(), b.Elem())
+		sharerOf(a.Type().Elem())(a.Elem(), b.Elem(), true)
 	}
 }
 
-// sharer reports whether two values are equal. It writes to nothing that they share already.
-type sharer func(a, b reflect.Value) bool
+// Identical is a quick test that two values of one type are deeply equal. It may miss that they are.
+func Identical(x, y any) bool {
+	a, b := reflect.ValueOf(x), reflect.ValueOf(y)
+	return a.IsValid() && b.IsValid() && a.Type() == b.Type() && sharerOf(a.Type())(a, b, false)
+}
+
+// sharer reports whether two values are equal and, if told to, shares what is. It writes to nothing that they share already.
+type sharer func(a, b reflect.Value, share bool) bool
 
 // sharers holds a func() sharer for each type that has been met.
 var sharers sync.Map
@@ -42,52 +48,53 @@ func newSharer(t reflect.Type) sharer {
 	case reflect.String:
 		return shareString
 	case reflect.Pointer:
-		return byReference(func(a, b reflect.Value) bool { return inner()(a.Elem(), b.Elem()) })
+		return byReference(func(a, b reflect.Value, share bool) bool { return inner()(a.Elem(), b.Elem(), share) })
 	case reflect.Map:
 		return byReference(sameMap)
 	case reflect.Slice:
 		if t.Elem().Kind() == reflect.Uint8 {
-			return byReference(func(a, b reflect.Value) bool { return bytes.Equal(a.Bytes(), b.Bytes()) })
+			return byReference(func(a, b reflect.Value, _ bool) bool { return bytes.Equal(a.Bytes(), b.Bytes()) })
 		}
-		return byReference(func(a, b reflect.Value) bool {
+		return byReference(func(a, b reflect.Value, share bool) bool {
 			equal := a.Len() == b.Len()
 			for i := range min(a.Len(), b.Len()) {
-				equal = inner()(a.Index(i), b.Index(i)) && equal
+				equal = inner()(a.Index(i), b.Index(i), share) && equal
 			}
 			return equal
 		})
 	case reflect.Struct:
 		return shareStruct(t)
 	case reflect.Interface:
-		return func(a, b reflect.Value) bool { return a.IsNil() && b.IsNil() }
+		return func(a, b reflect.Value, _ bool) bool { return a.IsNil() && b.IsNil() }
 	}
-	return reflect.Value.Equal
+	return func(a, b reflect.Value, _ bool) bool { return a.Equal(b) }
 }
 
-func shareString(a, b reflect.Value) bool {
+func shareString(a, b reflect.Value, share bool) bool {
 	x, y := a.String(), b.String()
-	if x == y && x != "" && unsafe.StringData(x) != unsafe.StringData(y) {
+	if share && x == y && x != "" && unsafe.StringData(x) != unsafe.StringData(y) {
 		a.SetString(y)
 	}
 	return x == y
 }
 
 func byReference(equal sharer) sharer {
-	return func(a, b reflect.Value) bool {
+	return func(a, b reflect.Value, share bool) bool {
 		switch {
 		case a.IsNil() || b.IsNil():
 			return a.IsNil() == b.IsNil()
 		case a.UnsafePointer() == b.UnsafePointer():
 			return a.Kind() != reflect.Slice || a.Len() == b.Len()
-		case !equal(a, b):
+		case !equal(a, b, share):
 			return false
+		case share:
+			a.Set(b)
 		}
-		a.Set(b)
 		return true
 	}
 }
 
-func sameMap(a, b reflect.Value) bool {
+func sameMap(a, b reflect.Value, _ bool) bool {
 	if x, plain := reflect.TypeAssert[map[string]string](a); plain {
 		y, _ := reflect.TypeAssert[map[string]string](b)
 		return maps.Equal(x, y)
@@ -106,13 +113,13 @@ func shareStruct(t reflect.Type) sharer {
 			fields[i] = sharerOf(f.Type)
 		} else {
 			// Such a type, a time for one, is left as it is.
-			return func(a, b reflect.Value) bool { return t.Comparable() && a.Equal(b) }
+			return func(a, b reflect.Value, _ bool) bool { return t.Comparable() && a.Equal(b) }
 		}
 	}
-	return func(a, b reflect.Value) bool {
+	return func(a, b reflect.Value, share bool) bool {
 		equal := true
-		for i, share := range fields {
-			equal = share(a.Field(i), b.Field(i)) && equal
+		for i := 0; i < len(fields) && (equal || share); i++ {
+			equal = fields[i](a.Field(i), b.Field(i), share) && equal
 		}
 		return equal
 	}

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -75,6 +76,9 @@ func TestSharingChangesNeitherObject(t *testing.T) {
 		obj := like.(runtime.Object).DeepCopyObject()
 		codectest.Vary(rand.New(rand.NewSource(seed)), obj, false)
 		want, likeBefore := obj.DeepCopyObject(), like.(runtime.Object).DeepCopyObject()
+		if codec.Identical(obj, like) && !equality.Semantic.DeepEqual(obj, like) {
+			t.Fatal("these are not identical: ", cmp.Diff(obj, like, exactly))
+		}
 		codec.Share(obj, like)
 		if !reflect.DeepEqual(obj, want) || !reflect.DeepEqual(like, likeBefore) {
 			t.Fatal(cmp.Diff(want, obj, exactly), cmp.Diff(likeBefore, like, exactly))
@@ -82,6 +86,9 @@ func TestSharingChangesNeitherObject(t *testing.T) {
 	})
 	like := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "a", Env: []corev1.EnvVar{{Name: "e"}}}}}}
 	obj := like.DeepCopy()
+	if !codec.Identical(obj, like) {
+		t.Error("a copy is not identical")
+	}
 	obj.Spec.Containers[0].Name = "b"
 	if codec.Share(obj, like); &obj.Spec.Containers[0].Env[0] != &like.Spec.Containers[0].Env[0] {
 		t.Error("equal lists are still two")

@@ -88,11 +88,22 @@ func New(config Config) *Server {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.inFlight.Add(1)
 	defer s.inFlight.Add(-1)
+	if r.Method != http.MethodGet {
+		growStack(0)
+	}
 	c := s.newCall(w, r)
 	defer s.finish(c, time.Now())
 	if err := s.serve(c); err != nil {
 		c.fail(err)
 	}
+}
+
+// growStack makes the goroutine's stack as large as a write needs, while there is little on it to copy.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [20 << 10]byte
+	return frame[i]
 }
 
 // Drain returns once no request is in flight, or ctx ends. Unlike [http.Server.Shutdown] it does

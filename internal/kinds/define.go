@@ -6,9 +6,10 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/proa-run/proa/internal/kinds/check"
 )
 
 // Define makes a Kind of typed rules. In the result, Default, Prepare, Validate and Warn (of
@@ -85,7 +86,7 @@ func DefineView[T, S Object](names Names, r Rules[T], of schema.GroupVersionReso
 // SpecChanged is the usual Rules.Generation: it reports whether the Spec fields differ.
 func SpecChanged[T Object](obj, old T) bool {
 	spec := func(o T) any { return reflect.ValueOf(o).Elem().FieldByName("Spec").Addr().Interface() }
-	return !equality.Semantic.DeepEqual(spec(obj), spec(old))
+	return !check.Same(spec(obj), spec(old))
 }
 
 func (p Part[T]) untyped() Part[Object] {

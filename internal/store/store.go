@@ -75,8 +75,9 @@ type Store struct {
 	// epoch is the revision of the epoch key, as far as the cache has come.
 	epoch    atomic.Int64
 	revision atomic.Int64
-	// advanced is closed, and replaced, whenever revision moves.
-	advanced atomic.Pointer[chan struct{}]
+	// waiting holds, for each revision that someone waits for, the channel that is closed at it.
+	waiting   map[int64]chan struct{}
+	waitingMu sync.Mutex
 
 	life  context.Context
 	end   context.CancelFunc
@@ -89,7 +90,7 @@ func New(engine etcd.Engine, config Config) (*Store, error) {
 	s := &Store{config: config, engine: engine, crowded: make(chan struct{}, 1)}
 	s.keyring.Store(ring)
 	s.life, s.end = context.WithCancel(context.Background())
-	s.advanced.Store(new(make(chan struct{})))
+	s.waiting = map[int64]chan struct{}{}
 	s.notes.replace(map[string]note{})
 	s.regainContact()
 	s.collections.byName = map[string]*Collection{}
@@ -142,24 +143,46 @@ func (s *Store) Revision() int64 { return s.revision.Load() }
 
 func (s *Store) advance(revision int64) {
 	s.revision.Store(revision)
-	close(*s.advanced.Swap(new(make(chan struct{}))))
+	s.waitingMu.Lock()
+	defer s.waitingMu.Unlock()
+	for awaited, reached := range s.waiting {
+		if awaited <= revision {
+			close(reached)
+			delete(s.waiting, awaited)
+		}
+	}
 }
+
+// nearFuture bounds the channels that clients can make wait by naming revisions.
+const nearFuture = 256
 
 // Await returns once the cache has reached a revision.
 func (s *Store) Await(ctx context.Context, revision int64) error {
-	for {
-		advanced := *s.advanced.Load()
-		if s.Revision() >= revision {
-			return nil
-		}
+	for s.Revision() < revision {
 		select {
-		case <-advanced:
+		case <-s.reached(revision):
 		case <-ctx.Done():
 			return unavailable(ctx.Err())
-		case <-s.life.Done():
-			return errClosed
 		}
 	}
+	return nil
+}
+
+// reached returns a channel that is closed at a revision, or on the way to a distant one.
+func (s *Store) reached(revision int64) <-chan struct{} {
+	s.waitingMu.Lock()
+	defer s.waitingMu.Unlock()
+	now := s.Revision()
+	if revision = min(revision, now+nearFuture); s.waiting[revision] != nil {
+		return s.waiting[revision]
+	}
+	reached := make(chan struct{})
+	if now >= revision {
+		close(reached)
+	} else {
+		s.waiting[revision] = reached
+	}
+	return reached
 }
 
 func unavailable(cause error) error { return fmt.Errorf("%w: %w", ErrUnavailable, cause) }

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/proa-run/proa/internal/network/nettest"
 )
 
@@ -92,8 +94,12 @@ func TestAFullDiskRefusesWritesUntilThereIsRoom(t *testing.T) {
 		}
 	}
 	s.kill()
+	killed := time.Now().UTC().Format(metav1.RFC3339Micro)
 	s.start()
 	c.awaitHealth()
+	if renewed := admin.Get(leasePath).Field("spec.renewTime"); renewed < killed {
+		t.Errorf("the server is ready, and waits for its own Lease of %s", renewed)
+	}
 	admin.Get(core+"configmaps?labelSelector=large").Has("items.#", fmt.Sprint(stored))
 	admin.Do("DELETE", core+"configmaps?labelSelector=large", "").Is(200)
 	c.await("room", func() bool { return admin.Post(core+"configmaps", large(0)).Code == 201 })

@@ -141,18 +141,12 @@ func TestTwoServersJoinAtOnce(t *testing.T) {
 	a.eventually(members, "#.role", `["voter","voter","voter"]`)
 }
 
-func TestALoneServerTakesItsOwnLeaseAtOnce(t *testing.T) {
+func TestTheLeaseIsRenewedAndComesBack(t *testing.T) {
 	t.Parallel()
-	a := start(t, cluster.Config{})
-	// The files of a server that runs are what a kill would leave.
-	copied := t.TempDir()
-	must(0, os.CopyFS(copied, os.DirFS(a.config.DataDir)))
-	// Start returns only once some server leads.
-	b := start(t, cluster.Config{DataDir: copied, Simulate: 1})
-	b.Get("/api/v1/nodes").Has("items.#", "1")
-	renewed := b.Get(leader).Has("spec.holderIdentity", a.name(), "spec.leaseTransitions", "0").Field("spec.renewTime")
-	clustertest.Eventually(t, "a renewal", func() bool { return b.Get(leader).Field("spec.renewTime") > renewed })
-	b.Do("DELETE", leader, "").Is(200)
-	b.eventually(leader, "spec.holderIdentity", a.name())
-	b.deploys("d")
+	a := start(t, cluster.Config{Simulate: 1})
+	renewed := a.Get(leader).Has("spec.holderIdentity", a.name()).Field("spec.renewTime")
+	clustertest.Eventually(t, "a renewal", func() bool { return a.Get(leader).Field("spec.renewTime") > renewed })
+	a.Do("DELETE", leader, "").Is(200)
+	a.eventually(leader, "spec.holderIdentity", a.name())
+	a.deploys("d")
 }

@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/proa-run/proa/internal/codec"
 )
 
 // Integer is any of the integer types of the API.
@@ -116,7 +118,7 @@ func Immutable[T any](at Field, value, old T) bool {
 
 // Same reports whether a and b mean the same: quantities and times are compared by value, and an
 // empty list or map equals none.
-func Same[T any](a, b T) bool { return equality.Semantic.DeepEqual(a, b) }
+func Same[T any](a, b T) bool { return codec.Identical(a, b) || equality.Semantic.DeepEqual(a, b) }
 
 // Items yields each item of the list at f, with its place.
 func Items[T any](f Field, items []T) iter.Seq2[Field, T] {

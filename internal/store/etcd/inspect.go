@@ -13,13 +13,13 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	layout "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
 	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -102,18 +102,26 @@ func walk(tx *bbolt.Tx) error {
 	}
 	return tx.ForEach(func(name []byte, bucket *bbolt.Bucket) error {
 		var last []byte
-		var kv mvccpb.KeyValue
 		objects := bytes.Equal(name, schema.Key.Name())
 		return bucket.ForEach(func(key, value []byte) error {
 			if last != nil && bytes.Compare(last, key) >= 0 {
 				return fmt.Errorf("the keys of %q are out of order", name)
 			}
-			if last = key; objects && (proto.Unmarshal(value, &kv) != nil || len(kv.Key) == 0) {
+			if last = key; objects && !isMessage(value) {
 				return fmt.Errorf("the value of revision %x is garbled", key)
 			}
 			return nil
 		})
 	})
+}
+
+func isMessage(data []byte) bool {
+	for rest, length := data, 0; len(rest) > 0; rest = rest[length:] {
+		if _, _, length = protowire.ConsumeField(rest); length < 0 {
+			return false
+		}
+	}
+	return len(data) > 0
 }
 
 func (p *progress) readLog(dir string) error {
