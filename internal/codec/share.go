@@ -5,6 +5,7 @@ import (
 	"maps"
 	"reflect"
 	"sync"
+	"time"
 	"unsafe"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,20 +16,19 @@ import (
 // replicas of a workload, and the states of one object, hold what they have in common once. Both
 // point to one type. obj stays equal to what it was, and neither may change afterwards.
 func Share(obj, like any) {
-	a, b := reflect.ValueOf(obj), reflect.ValueOf(like)
-	if a.Type() == b.Type() {
-		sharerOf(a.Type().Elem())(a.Elem(), b.Elem(), true)
+	if a, b := reflect.ValueOf(obj), reflect.ValueOf(like); a.Type() == b.Type() {
+		sharerOf(a.Type().Elem())(a.UnsafePointer(), b.UnsafePointer(), true)
 	}
 }
 
-// Identical is a quick test that two values of one type are deeply equal. It may miss that they are.
-func Identical(x, y any) bool {
-	a, b := reflect.ValueOf(x), reflect.ValueOf(y)
-	return a.IsValid() && b.IsValid() && a.Type() == b.Type() && sharerOf(a.Type())(a, b, false)
+// Identical is a quick test that two values are deeply equal. It may miss that they are.
+func Identical[T any](x, y T) bool {
+	return sharerOf(reflect.TypeFor[T]())(unsafe.Pointer(&x), unsafe.Pointer(&y), false)
 }
 
-// sharer reports whether two values are equal and, if told to, shares what is. It writes to nothing that they share already.
-type sharer func(a, b reflect.Value, share bool) bool
+// sharer reports whether the values at two addresses are equal and, if told to, shares what is. It
+// writes to nothing that they share already. Addresses make it several times quicker than reflection.
+type sharer func(a, b unsafe.Pointer, share bool) bool
 
 // sharers holds a func() sharer for each type that has been met.
 var sharers sync.Map
@@ -47,79 +47,128 @@ func newSharer(t reflect.Type) sharer {
 	switch t.Kind() {
 	case reflect.String:
 		return shareString
+	case reflect.Bool, reflect.Uint8:
+		return same[uint8]
+	case reflect.Int32:
+		return same[int32]
+	case reflect.Int64:
+		return same[int64]
 	case reflect.Pointer:
-		return byReference(func(a, b reflect.Value, share bool) bool { return inner()(a.Elem(), b.Elem(), share) })
-	case reflect.Map:
-		return byReference(sameMap)
-	case reflect.Slice:
-		if t.Elem().Kind() == reflect.Uint8 {
-			return byReference(func(a, b reflect.Value, _ bool) bool { return bytes.Equal(a.Bytes(), b.Bytes()) })
-		}
-		return byReference(func(a, b reflect.Value, share bool) bool {
-			equal := a.Len() == b.Len()
-			for i := range min(a.Len(), b.Len()) {
-				equal = inner()(a.Index(i), b.Index(i), share) && equal
-			}
-			return equal
+		return byPointer(func(a, b unsafe.Pointer, share bool) bool {
+			return inner()(*(*unsafe.Pointer)(a), *(*unsafe.Pointer)(b), share)
 		})
+	case reflect.Map:
+		return byPointer(sameMap(t))
+	case reflect.Slice:
+		return shareSlice(t.Elem(), inner)
 	case reflect.Struct:
 		return shareStruct(t)
 	case reflect.Interface:
-		return func(a, b reflect.Value, _ bool) bool { return a.IsNil() && b.IsNil() }
+		return func(a, b unsafe.Pointer, _ bool) bool {
+			x, y := reflect.NewAt(t, a).Elem().Elem(), reflect.NewAt(t, b).Elem().Elem()
+			if x.Kind() != reflect.Pointer || !y.IsValid() || x.Type() != y.Type() {
+				return !x.IsValid() && !y.IsValid()
+			}
+			return sharerOf(x.Type())(unsafe.Pointer(new(x.UnsafePointer())), unsafe.Pointer(new(y.UnsafePointer())), false)
+		}
 	}
-	return func(a, b reflect.Value, _ bool) bool { return a.Equal(b) }
+	return whole(t)
 }
 
-func shareString(a, b reflect.Value, share bool) bool {
-	x, y := a.String(), b.String()
-	if share && x == y && x != "" && unsafe.StringData(x) != unsafe.StringData(y) {
-		a.SetString(y)
+func same[T comparable](a, b unsafe.Pointer, _ bool) bool { return *(*T)(a) == *(*T)(b) }
+
+// whole leaves a value as it is.
+func whole(t reflect.Type) sharer {
+	if t == reflect.TypeFor[time.Time]() {
+		return same[time.Time]
 	}
-	return x == y
+	return func(a, b unsafe.Pointer, _ bool) bool {
+		return reflect.DeepEqual(reflect.NewAt(t, a).Interface(), reflect.NewAt(t, b).Interface())
+	}
 }
 
-func byReference(equal sharer) sharer {
-	return func(a, b reflect.Value, share bool) bool {
-		switch {
-		case a.IsNil() || b.IsNil():
-			return a.IsNil() == b.IsNil()
-		case a.UnsafePointer() == b.UnsafePointer():
-			return a.Kind() != reflect.Slice || a.Len() == b.Len()
-		case !equal(a, b, share):
+func shareString(a, b unsafe.Pointer, share bool) bool {
+	x, y := (*string)(a), *(*string)(b)
+	if *x != y {
+		return false
+	}
+	if share && y != "" && unsafe.StringData(*x) != unsafe.StringData(y) {
+		*x = y
+	}
+	return true
+}
+
+// byPointer is for a pointer or a map, which is one.
+func byPointer(equal sharer) sharer {
+	return func(a, b unsafe.Pointer, share bool) bool {
+		switch x, y := (*unsafe.Pointer)(a), *(*unsafe.Pointer)(b); {
+		case *x == y:
+		case *x == nil || y == nil || !equal(a, b, share):
 			return false
 		case share:
-			a.Set(b)
+			*x = y
 		}
 		return true
 	}
 }
 
-func sameMap(a, b reflect.Value, _ bool) bool {
-	if x, plain := reflect.TypeAssert[map[string]string](a); plain {
-		y, _ := reflect.TypeAssert[map[string]string](b)
-		return maps.Equal(x, y)
+func sameMap(t reflect.Type) sharer {
+	switch t {
+	case reflect.TypeFor[map[string]string]():
+		return func(a, b unsafe.Pointer, _ bool) bool {
+			return maps.Equal(*(*map[string]string)(a), *(*map[string]string)(b))
+		}
+	case reflect.TypeFor[corev1.ResourceList]():
+		return func(a, b unsafe.Pointer, _ bool) bool {
+			return maps.EqualFunc(*(*corev1.ResourceList)(a), *(*corev1.ResourceList)(b), func(p, q resource.Quantity) bool { return p == q || p.String() == q.String() })
+		}
 	}
-	if x, quantities := reflect.TypeAssert[corev1.ResourceList](a); quantities {
-		y, _ := reflect.TypeAssert[corev1.ResourceList](b)
-		return maps.EqualFunc(x, y, func(p, q resource.Quantity) bool { return p == q || p.String() == q.String() })
+	return whole(t)
+}
+
+// slice is how every slice lies in memory.
+type slice struct {
+	items    unsafe.Pointer
+	len, cap int
+}
+
+func shareSlice(item reflect.Type, inner func() sharer) sharer {
+	size, isBytes := int(item.Size()), item.Kind() == reflect.Uint8
+	return func(a, b unsafe.Pointer, share bool) bool {
+		x, y := (*slice)(a), *(*slice)(b)
+		equal := x.len == y.len
+		switch {
+		case x.items == y.items:
+			return equal
+		case x.items == nil || y.items == nil:
+			return false
+		case isBytes:
+			equal = bytes.Equal(*(*[]byte)(a), *(*[]byte)(b))
+		default:
+			for i := 0; i < min(x.len, y.len) && (equal || share); i++ {
+				equal = inner()(unsafe.Add(x.items, i*size), unsafe.Add(y.items, i*size), share) && equal
+			}
+		}
+		if equal && share {
+			*x = y
+		}
+		return equal
 	}
-	return reflect.DeepEqual(a.Interface(), b.Interface())
 }
 
 func shareStruct(t reflect.Type) sharer {
-	fields := make([]sharer, t.NumField())
+	fields, offsets := make([]sharer, t.NumField()), make([]uintptr, t.NumField())
 	for i := range fields {
-		if f := t.Field(i); f.IsExported() {
-			fields[i] = sharerOf(f.Type)
-		} else {
-			// Such a type, a time for one, is left as it is.
-			return func(a, b reflect.Value, _ bool) bool { return t.Comparable() && a.Equal(b) }
+		f := t.Field(i)
+		if !f.IsExported() {
+			return whole(t)
 		}
+		fields[i], offsets[i] = sharerOf(f.Type), f.Offset
 	}
-	return func(a, b reflect.Value, share bool) bool {
+	return func(a, b unsafe.Pointer, share bool) bool {
 		equal := true
 		for i := 0; i < len(fields) && (equal || share); i++ {
-			equal = fields[i](a.Field(i), b.Field(i), share) && equal
+			equal = fields[i](unsafe.Add(a, offsets[i]), unsafe.Add(b, offsets[i]), share) && equal
 		}
 		return equal
 	}

@@ -76,7 +76,7 @@ func TestSharingChangesNeitherObject(t *testing.T) {
 		obj := like.(runtime.Object).DeepCopyObject()
 		codectest.Vary(rand.New(rand.NewSource(seed)), obj, false)
 		want, likeBefore := obj.DeepCopyObject(), like.(runtime.Object).DeepCopyObject()
-		if codec.Identical(obj, like) && !equality.Semantic.DeepEqual(obj, like) {
+		if codec.Identical[any](obj, like) && !equality.Semantic.DeepEqual(obj, like) {
 			t.Fatal("these are not identical: ", cmp.Diff(obj, like, exactly))
 		}
 		codec.Share(obj, like)
@@ -151,7 +151,7 @@ func TestProtobufIsFramedAsTheLibraryDoesIt(t *testing.T) {
 	eachRandomObject(t, func(obj any, _ []byte, _ func() any) {
 		kind, memo := metav1.TypeMeta{APIVersion: "some/v1", Kind: "Thing"}, &codec.Memo{}
 		plain, _ := obj.(codec.Message).Marshal()
-		envelope, _ := (&runtime.Unknown{TypeMeta: runtime.TypeMeta(kind), Raw: plain}).Marshal()
+		envelope, _ := (&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: kind.APIVersion, Kind: kind.Kind}, Raw: plain}).Marshal()
 		want, _ := (&metav1.WatchEvent{Type: "ADDED", Object: runtime.RawExtension{Raw: append([]byte("k8s\x00"), envelope...)}}).Marshal()
 		for range 2 {
 			message, _ := memos.Marshal(obj.(codec.Message), memo)

@@ -77,7 +77,7 @@ func (c *call) send(code int, item registry.Item) error {
 }
 
 // writeJSON leaves errors to the connection: once it has failed, nobody is there to be told.
-func (c *call) writeJSON(out io.Writer, text []byte, margin string) {
+func (c *call) writeJSON(out *answerWriter, text []byte, margin string) {
 	if c.accepted.pretty {
 		var indented bytes.Buffer
 		_ = json.Indent(&indented, text, margin, "  ")
@@ -134,7 +134,7 @@ func (c *call) writeJSONList(out *answerWriter, kind schema.GroupVersionKind, li
 			return cmp.Or(err, out.err)
 		}
 		if i > 0 {
-			_, _ = io.WriteString(out, ",")
+			_, _ = out.Write([]byte(","))
 		}
 		rest, repeats := bytes.CutPrefix(text, typeMeta)
 		switch {
@@ -144,7 +144,7 @@ func (c *call) writeJSONList(out *answerWriter, kind schema.GroupVersionKind, li
 		case c.accepted.pretty:
 			_, _ = io.WriteString(out, "\n  ")
 		case repeats:
-			_, _ = io.WriteString(out, "{")
+			_, _ = out.Write([]byte("{"))
 			text = rest
 		}
 		c.writeJSON(out, text, "  ")

@@ -174,6 +174,7 @@ func (c *Collection) set(path string, v value, revision int64) (event Event, cha
 	c.audit(event.Old)
 	c.index.update(path, event.Old, event.New)
 	c.store.used.Add(size(event.New) - size(event.Old))
+	c.store.replaced(size(event.Old))
 	for s := range c.subscribers {
 		s.offer(event)
 	}

@@ -132,12 +132,7 @@ func (w *Cursor) wake(after int64) {
 	}
 }
 
-func (w *Cursor) signal() {
-	select {
-	case w.ready <- struct{}{}:
-	default:
-	}
-}
+func (w *Cursor) signal() { ring(w.ready) }
 
 func (c *Collection) wake(event Event) {
 	wake := func(i interest) {

@@ -36,7 +36,7 @@ func FileQuota(quota int64) int64 { return 4*quota + 64<<20 }
 func (s *Store) maintain() {
 	ticker := time.NewTicker(s.config.Retention)
 	defer ticker.Stop()
-	for forgotten, old := int64(0), s.Revision(); ; old = s.Revision() {
+	for forgotten, old, lastFlood := int64(0), s.Revision(), s.Revision(); ; {
 		var err error
 		select {
 		case <-s.life.Done():
@@ -48,6 +48,10 @@ func (s *Store) maintain() {
 			if old > forgotten {
 				forgotten, err = old, s.forget(old)
 			}
+			old = s.Revision()
+		case <-s.flooded:
+			err = s.reclaimUpTo(s.life, lastFlood)
+			lastFlood = s.Revision()
 		}
 		if err != nil && s.Contact() == nil && !errors.Is(err, etcd.ErrDiskFull) {
 			s.config.Log.Warn("past states were not removed from the store", "error", err)
@@ -62,28 +66,37 @@ func (s *Store) forget(revision int64) error {
 		c.history.forget(revision)
 		c.mu.Unlock()
 	}
-	s.reclaiming.Lock()
-	defer s.reclaiming.Unlock()
-	return s.compact(s.life, revision)
+	return s.reclaimUpTo(s.life, revision)
 }
 
-// crowd has past states removed early, because they come faster than Retention clears them.
-func (s *Store) crowd() {
+// replaced counts the bytes of past states. Each time that they come to a third of the present ones,
+// those from before the last such time leave etcd. So its file, and the time of a start, follow the
+// size of the cluster and not the rate of its writes.
+func (s *Store) replaced(bytes int64) {
+	const leastFlood = 64 << 20
+	if s.past.Add(bytes) > max(leastFlood, s.used.Load()/3) {
+		s.past.Store(0)
+		ring(s.flooded)
+	}
+}
+
+func ring(bell chan struct{}) {
 	select {
-	case s.crowded <- struct{}{}:
+	case bell <- struct{}{}:
 	default:
 	}
 }
 
+// crowd has past states removed early, because they come faster than Retention clears them.
+func (s *Store) crowd() { ring(s.crowded) }
+
 // reclaim removes all past states from etcd, and lifts the alarm that it raises when full.
 // Watchers do not notice: they read the cache's history.
-func (s *Store) reclaim(ctx context.Context) error {
+func (s *Store) reclaim(ctx context.Context) error { return s.reclaimUpTo(ctx, s.Revision()) }
+
+func (s *Store) reclaimUpTo(ctx context.Context, revision int64) error {
 	s.reclaiming.Lock()
 	defer s.reclaiming.Unlock()
-	return s.compact(ctx, s.Revision())
-}
-
-func (s *Store) compact(ctx context.Context, revision int64) error {
 	err := s.engine.Use(func(c *clientv3.Client) error {
 		_, err := c.Compact(ctx, revision, clientv3.WithCompactPhysical())
 		return err

@@ -69,8 +69,10 @@ type Store struct {
 	// used is the JSON of all objects, in bytes.
 	used       atomic.Int64
 	reclaiming sync.Mutex
+	// past counts the JSON that has been replaced since flooded was last signalled.
+	past atomic.Int64
 	// crowded signals that etcd's file is nearly full.
-	crowded chan struct{}
+	crowded, flooded chan struct{}
 
 	// epoch is the revision of the epoch key, as far as the cache has come.
 	epoch    atomic.Int64
@@ -87,7 +89,7 @@ type Store struct {
 // New returns a store that is still empty. It takes the engine over, which must run by the time of [Store.Open].
 func New(engine etcd.Engine, config Config) (*Store, error) {
 	ring, err := newKeyring(config.SecretKeys, 0)
-	s := &Store{config: config, engine: engine, crowded: make(chan struct{}, 1)}
+	s := &Store{config: config, engine: engine, crowded: make(chan struct{}, 1), flooded: make(chan struct{}, 1)}
 	s.keyring.Store(ring)
 	s.life, s.end = context.WithCancel(context.Background())
 	s.waiting = map[int64]chan struct{}{}

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -275,7 +276,7 @@ func TestAFeedThatEtcdHasPassedRebuildsTheCache(t *testing.T) {
 	must(t, err)
 	added, err := behind(s).Put(t.Context(), c.etcdKey("ns/added"), `{"metadata":{"name":"added","namespace":"ns"}}`)
 	must(t, err)
-	must(t, s.compact(t.Context(), added.Header.Revision))
+	must(t, s.reclaimUpTo(t.Context(), added.Header.Revision))
 	s.tasks.Go(s.feed)
 	must(t, s.Check(t.Context()))
 
@@ -349,5 +350,21 @@ func TestASecretThatWasSealedBeforeARotationIsNotStoredAfterIt(t *testing.T) {
 	s.keyring.Store(former)
 	if _, err := tryPut(s.Collection("secrets"), data("s", "v")); !errors.Is(err, ErrStale) {
 		t.Errorf("a write with the dropped key: %v", err)
+	}
+}
+
+func TestAFloodOfWritesDoesNotPileUpInEtcd(t *testing.T) {
+	config := testConfig(t)
+	config.OnSharedChange = nil
+	s := open(t, config)
+	c := s.Collection("configmaps")
+	first := put(t, c, data("a", ""))
+	for i := 0; ; i++ {
+		put(t, c, data("a", fmt.Sprint(i, strings.Repeat("x", 4<<20))))
+		if _, err := s.get(t.Context(), epochKey, clientv3.WithRev(first.Revision)); errors.Is(err, rpctypes.ErrCompacted) {
+			return
+		} else if i > 100 {
+			t.Fatal("etcd still holds every state")
+		}
 	}
 }

@@ -61,10 +61,7 @@ func (s *subscriber) offer(event Event) {
 	s.mu.Lock()
 	s.queue = append(s.queue, event)
 	s.mu.Unlock()
-	select {
-	case s.ready <- struct{}{}:
-	default:
-	}
+	ring(s.ready)
 }
 
 func (s *subscriber) deliver(ctx context.Context, closed <-chan struct{}, changed func(Event)) {

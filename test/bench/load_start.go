@@ -11,11 +11,11 @@ var startLoad = load{name: "start", run: func(ctx context.Context, c *cluster, o
 	err := sleep(ctx, o.idle/3)
 	before := c.cpu()
 	err = cmp.Or(err, sleep(ctx, o.idle*2/3))
-	busy := 100 * float64(c.cpu()-before) / float64(o.idle*2/3)
+	busy := 1000 * float64(c.cpu()-before) / float64(o.idle*2/3)
 	memory, unread := c.memory("Idle private memory", 5)
 	return []figure{
 		milliseconds("Empty directory to /readyz", c.toReadyz, 15),
 		milliseconds("Empty directory to taking pods", c.toPods, 15),
-		memory, {name: "Idle CPU, of one core", value: busy, unit: "%", target: 5},
+		memory, {name: "Idle CPU time in a second", value: busy, unit: "ms", target: 5},
 	}, cmp.Or(err, unread)
 }}

@@ -50,6 +50,7 @@ type options struct {
 	idle     time.Duration
 	proa     string
 	etcd     string
+	chart    string
 	onlyProa bool
 }
 
@@ -69,6 +70,7 @@ func main() {
 	flag.StringVar(&o.proa, "proa", "bin/proa", "the program to measure")
 	flag.StringVar(&o.etcd, "etcd", "bin/etcd", "the etcd program for upstream")
 	flag.BoolVar(&o.onlyProa, "only-proa", false, "leave upstream out, as when profiling")
+	flag.StringVar(&o.chart, "chart", "", "a file for a chart of the ratios, in SVG")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -134,6 +136,9 @@ func run(ctx context.Context, names []string, o options) error {
 		}
 	}
 	fmt.Printf("\n%s\nMedian (least–most) of %d runs.\n\n%s", machine(), o.runs, &results)
+	if o.chart != "" {
+		return os.WriteFile(o.chart, []byte(results.chart()), 0o644)
+	}
 	return nil
 }
 

@@ -24,7 +24,7 @@ type figure struct {
 }
 
 // share is the unit of a part of what is possible.
-const share = "per cent"
+const share = "%"
 
 func milliseconds(name string, d time.Duration, target float64) figure {
 	return figure{name: name, value: d.Seconds() * 1000, unit: "ms", target: target}
@@ -63,14 +63,22 @@ func (r *results) String() string {
 	return out.String()
 }
 
-// judge words how many times better proa's median is, and whether that meets the target.
-func (r *row) judge() (ratio, verdict string) {
+// ratio returns how many times better proa's median is, if upstream was measured.
+func (r *row) ratio() (better float64, compared bool) {
 	if len(r.values[upstreamSystem.name]) == 0 {
-		return "", ""
+		return 0, false
 	}
-	better := median(r.values[upstreamSystem.name]) / median(r.values[proaSystem.name])
-	if r.unit == "/s" || r.unit == share {
+	if better = median(r.values[upstreamSystem.name]) / median(r.values[proaSystem.name]); r.unit == "/s" || r.unit == share {
 		better = 1 / better
+	}
+	return better, true
+}
+
+// judge words that, and whether it meets the target.
+func (r *row) judge() (ratio, verdict string) {
+	better, compared := r.ratio()
+	if !compared {
+		return "", ""
 	}
 	switch {
 	case r.target == 0:

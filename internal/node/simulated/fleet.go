@@ -115,7 +115,8 @@ func (f *Fleet) Start(ctx context.Context, env *loop.Env) error {
 		nodes: client.For[*corev1.Node](env.Client), pods: client.For[*corev1.Pod](env.Client),
 		podIPs: newAddressPool(f.config.PodCIDR),
 	}
-	// Two loops, so that a flood of pods cannot hold up a heartbeat.
+	// Two loops, so that a flood of pods cannot hold up a heartbeat. That of the nodes has a worker for
+	// each heartbeat of a second, since writes may take as long.
 	s.podLoop, s.nodeLoop = loop.New(ctx, env, s.syncPod), loop.New(ctx, env, s.syncNode)
 	if err := s.report.WatchLeases(ctx, client.Query{}); err != nil {
 		return err
@@ -133,7 +134,7 @@ func (f *Fleet) Start(ctx context.Context, env *loop.Env) error {
 		return err
 	}
 	s.enrolment.Start(ctx, 1)
-	s.nodeLoop.Start(ctx, workers)
+	s.nodeLoop.Start(ctx, max(workers, len(*s.groups.Load())/10))
 	s.podLoop.Start(ctx, workers)
 	return nil
 }
