@@ -182,7 +182,7 @@ func (c *call) writeProtobufList(out io.Writer, kind schema.GroupVersionKind, li
 		metaField, itemsField = itemsField, metaField
 	}
 	fieldSize := func(length int) int { return protowire.SizeTag(itemsField) + protowire.SizeBytes(length) }
-	size := fieldSize(list.ListMeta.Size())
+	size := fieldSize(list.Size())
 	for _, item := range list.Items {
 		size += fieldSize(item.Protobuf.Size(item.Object.(codec.Message)))
 	}

@@ -128,7 +128,7 @@ func read(in io.Reader, visit etcd.Visitor) (h Header, err error) {
 				return h, errors.New("its checksum does not match")
 			}
 			// gzip has a checksum of its own, at its end.
-			if _, err = io.CopyN(io.Discard, compressed, 1<<20); err != io.EOF {
+			if _, err = io.CopyN(io.Discard, compressed, 1<<20); !errors.Is(err, io.EOF) {
 				return h, cmp.Or(cutShort(err), errors.New("it goes on past its end"))
 			}
 			return h, nil

@@ -111,7 +111,7 @@ func Answer[In, Out any](work func(*http.Request, In) (Out, error)) http.Handler
 		var in In
 		var out Out
 		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxQuestion)).Decode(&in)
-		if err == nil || err == io.EOF {
+		if err == nil || errors.Is(err, io.EOF) {
 			out, err = work(r, in)
 		}
 		if refused, ok := errors.AsType[*Refused](err); ok {

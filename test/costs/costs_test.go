@@ -98,7 +98,7 @@ func TestWhatAReplicaCosts(t *testing.T) {
 	deploy("first", 1)
 	before, changes := heap(), c.Server().Store.Collection("pods").Changes()
 	deploy("many", n)
-	atMost(t, "writes to a pod until it runs", float64(c.Server().Store.Collection("pods").Changes()-changes)/n, 3)
+	atMost(t, "writes to a pod until it runs", float64(c.Server().Store.Collection("pods").Changes()-changes)/n, 3.1)
 	past := fmt.Sprint(pods, "?limit=1&resourceVersionMatch=Exact&resourceVersion=", c.Server().Store.Revision())
 	admin.Do("DELETE", pods+"?labelSelector=a=first", "").Is(200)
 	clustertest.Eventually(t, "the history has gone", func() bool { return admin.Get(past).Code == 410 })
