@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -33,6 +34,8 @@ echo "has failed."
 busybox sleep 600
 `
 
+var install = sync.OnceValues(func() (upstream.VM, error) { return upstream.InstallVM(context.Background()) })
+
 type machine struct {
 	*testing.T
 	vm             upstream.VM
@@ -42,7 +45,7 @@ type machine struct {
 
 func newMachine(t *testing.T, build func(output string) error) *machine {
 	t.Parallel()
-	vm, err := upstream.InstallVM(t.Context())
+	vm, err := install()
 	m, root := &machine{T: t, vm: vm, disk: t.TempDir() + "/disk", acknowledged: sets.New[string]()}, t.TempDir()
 	err = errors.Join(err, build(root+"/proa"), rig.BuildStatic("./testdata/scribe", root+"/scribe"), os.WriteFile(root+"/init", []byte(guestInit), 0o755))
 	if err = cmp.Or(err, vm.MakeDisk(t.Context(), root, m.disk)); err != nil {
