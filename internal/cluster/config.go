@@ -43,8 +43,6 @@ type Config struct {
 	Advertise netip.Addr
 	// IngressHTTPPort and IngressHTTPSPort are where Ingresses are served.
 	IngressHTTPPort, IngressHTTPSPort uint16
-	// ExtraIPs are further addresses for the server's certificate.
-	ExtraIPs []netip.Addr
 	// ServiceCIDR and PodCIDR are fixed when the data directory is made.
 	ServiceCIDR, PodCIDR netip.Prefix
 	// Simulate is the number of simulated nodes.

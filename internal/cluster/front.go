@@ -130,7 +130,7 @@ func (c *Cluster) hosts() []string {
 	if name, _, _ := net.SplitHostPort(c.config.Listen); name != "" {
 		hosts = append(hosts, name)
 	}
-	for _, address := range append(c.front.addresses(), c.config.ExtraIPs...) {
+	for _, address := range c.front.addresses() {
 		hosts = append(hosts, address.String())
 	}
 	for address := range c.front.also.Range {

@@ -57,7 +57,7 @@ type Host struct {
 // Start returns once a pod can run. If it fails, the machine is as it was but for the data directory.
 func Start(ctx context.Context, config Config) (*Host, error) {
 	h := &Host{Simulated: os.Geteuid() != 0}
-	if slices.Contains(config.Cluster.Disable, "nodes") {
+	if off := config.Cluster.Disable; slices.Contains(off, "nodes") || h.Simulated && slices.Contains(off, "simulated-nodes") {
 		return nil, errors.New("`proa up` always runs a node: for the control plane alone, use `proa server`")
 	}
 	if err := checkAccess(config.Cluster.DataDir); err != nil {

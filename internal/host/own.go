@@ -52,7 +52,6 @@ func (h *Host) startReal(ctx context.Context, config Config) error {
 	if err := makeParents(resolved.DataDir); err != nil {
 		return err
 	}
-	resolved.ExtraIPs = append(resolved.ExtraIPs, network.Gateway())
 	if h.Cluster, err = cluster.Start(ctx, resolved); err == nil {
 		h.adopt(h.Cluster.Dir(), h.Cluster.Stop)
 		err = h.startOwnNode(ctx, config, network)
