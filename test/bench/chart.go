@@ -24,8 +24,8 @@ func (r *results) chart() string {
 			left-8, y+13, html.EscapeString(row.name), left, y, x(better)-left, fill, x(row.target), y-2, x(max(better, row.target))+6, better)
 		y += step
 	}
-	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 820 %d" font-family="sans-serif" font-size="13" fill="#222">
-<rect width="100%%" height="100%%" fill="#fff"/><text x="%g" y="18">Times better than upstream, log scale; the line is the target</text>
+	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="-30 0 870 %d" font-family="sans-serif" font-size="13" fill="#222">
+<rect x="-30" width="100%%" height="100%%" fill="#fff"/><text x="%g" y="18">Times better than upstream, log scale; the line is the target</text>
 %s</svg>
 `, y+6, left, &marks)
 }
