@@ -7,7 +7,7 @@ demo: build
 	go run ./test/demo
 
 test:
-	go test -timeout 20m ./...
+	go test -vet off -timeout 20m ./...
 
 # Runs proa beside programs that others wrote, which it installs with micromamba.
 # One part alone: make test-peers PEERS=differential

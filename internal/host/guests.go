@@ -82,6 +82,12 @@ func (h *Host) startGuests(ctx context.Context, config Config, network podnet.Co
 			DataDir: guestDir(h.dir, n), Server: "https://" + server.String(), Name: h.guestName(n),
 			Guest: &Guest{h.NodeName, runtimeOf(h.dir).Dir, h.nameServer.String()},
 		})}
+		// The agent of a server that was killed may still be on its way out.
+		if own, unmade := datadir.Inspect(g.path); unmade == nil {
+			if err := stopServer(own); err != nil {
+				return err
+			}
+		}
 		if err := errors.Join(os.MkdirAll(g.path, 0o700), podnet.AttachGuest(network, n, g.path+".net")); err != nil {
 			return err
 		}
