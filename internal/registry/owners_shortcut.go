@@ -48,8 +48,12 @@ func (e *Endpoint) trackPlainly(req *Request, obj, live Object) (entries []metav
 	if untracked := live != nil && len(entries) == 0; err != nil || rewrites || untracked {
 		return nil, false
 	}
-	obj.SetManagedFields(nil)
+	name := obj.GetName()
+	if obj.SetManagedFields(nil); live == nil {
+		obj.SetName("") // nobody owns it, and without it replicas are alike
+	}
 	after, err := json.Marshal(obj)
+	obj.SetName(name)
 	if obj.SetManagedFields(stated); err != nil {
 		return nil, false
 	}

@@ -70,6 +70,8 @@ func (s *Store) keepContact() {
 		pause := contactPeriod
 		if s.Contact() != nil {
 			pause = feedRetry
+		} else if s.engine.Alone() {
+			pause = contactPatience // it only looks whether that is still so
 		}
 		select {
 		case <-s.life.Done():

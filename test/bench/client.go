@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -112,6 +114,28 @@ func (c *client) timeList(ctx context.Context, path string, items, repeats int) 
 	if count, err := c.field(ctx, path, "items.#"); err != nil || count.Int() != int64(items) {
 		return 0, cmp.Or(err, fmt.Errorf("GET %s returned %d items, not %d", path, count.Int(), items))
 	}
+	return c.timeGet(ctx, path, repeats)
+}
+
+// timeBareList is the ceiling of a list: its bytes, ready-made, from Go's HTTP/2 server in this process.
+func (c *client) timeBareList(ctx context.Context, path string, repeats int) (time.Duration, error) {
+	var list bytes.Buffer
+	if err := c.send(ctx, http.MethodGet, path, nil, &list); err != nil {
+		return 0, err
+	}
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(list.Bytes()) }))
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+	bare, err := newClient(&rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{CAData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})}})
+	if err != nil {
+		return 0, err
+	}
+	defer server.CloseClientConnections()
+	return bare.timeGet(ctx, path, repeats)
+}
+
+func (c *client) timeGet(ctx context.Context, path string, repeats int) (time.Duration, error) {
 	times := make([]time.Duration, repeats)
 	for i := range times {
 		began := time.Now()

@@ -41,11 +41,12 @@ var podsLoad = load{name: "pods", run: func(ctx context.Context, c *cluster, o o
 		return nil, err
 	}
 	list, unlisted := c.timeList(ctx, podsPath, pods, 15)
+	bare, unserved := c.timeBareList(ctx, podsPath, 15)
 	memory, unread := c.memory(c.named("Private memory after all that"), 0)
 	stored, err := c.field(ctx, pod(0), "@this")
 	most, unmeasured := ceiling(ctx, 2*pods, len(stored.Raw))
 	withShare := func(of []figure) []figure {
 		return append(of, figure{name: of[0].name + ": share of bare etcd", value: 100 * of[0].value / most, unit: share})
 	}
-	return slices.Concat(withShare(creates), withShare(patches), gets, []figure{milliseconds(c.named("List them all"), list, 10), memory}), cmp.Or(unlisted, unread, err, unmeasured)
+	return slices.Concat(withShare(creates), withShare(patches), gets, []figure{milliseconds(c.named("List them all"), list, 10), milliseconds(c.named("The same bytes from a bare server"), bare, 0), memory}), cmp.Or(unlisted, unserved, unread, err, unmeasured)
 }}

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/schema"
@@ -16,6 +17,8 @@ const (
 	fieldsType = "FieldsV1"
 	// maxEntries is where the field manager starts to merge the oldest entries.
 	maxEntries = 10
+	// maxRemembered bounds the JSON that a tracker keeps.
+	maxRemembered = 16 << 10
 )
 
 // unowned are the fields that nobody comes to own.
@@ -30,6 +33,14 @@ type Tracker struct {
 	root                    schema.TypeRef
 	apiVersion, subresource string
 	ignored                 paths
+	// latest spares the work for replicas, which come one after another.
+	latest atomic.Pointer[creation]
+}
+
+// creation is the first write of an object, with the fields that it took.
+type creation struct {
+	old, cur, manager string
+	entry             metav1.ManagedFieldsEntry
 }
 
 // paths is a tree of field names. A name with nothing below it stands for the whole field.
@@ -53,6 +64,22 @@ func New(s *schema.Schema, root schema.TypeRef, apiVersion, subresource string, 
 // Update returns what entries become when manager replaces the JSON old with cur, or false if it
 // cannot tell. It does not change entries.
 func (t *Tracker) Update(entries []metav1.ManagedFieldsEntry, old, cur, manager string, now metav1.Time) ([]metav1.ManagedFieldsEntry, bool) {
+	if len(entries) > 0 || len(cur) > maxRemembered {
+		return t.update(entries, old, cur, manager, now)
+	}
+	if c := t.latest.Load(); c != nil && c.manager == manager && c.cur == cur && c.old == old {
+		entry := *c.entry.DeepCopy()
+		entry.Time = &now
+		return []metav1.ManagedFieldsEntry{entry}, true
+	}
+	entries, ok := t.update(nil, old, cur, manager, now)
+	if len(entries) == 1 {
+		t.latest.Store(&creation{old, cur, manager, *entries[0].DeepCopy()})
+	}
+	return entries, ok
+}
+
+func (t *Tracker) update(entries []metav1.ManagedFieldsEntry, old, cur, manager string, now metav1.Time) ([]metav1.ManagedFieldsEntry, bool) {
 	if len(entries) >= maxEntries || slices.ContainsFunc(entries, t.foreign) {
 		return nil, false
 	}

@@ -96,6 +96,11 @@ func TestAnswersAsTheFieldManagerDoes(t *testing.T) {
 				r, manager := routes[random.Intn(2)], []string{"", "a", "b"}[random.Intn(3)]
 				before := live.DeepCopyObject()
 				got, ok := r.tracker.Update(live.GetManagedFields(), text(t, live), text(t, obj), manager, metav1.Now())
+				if len(got) == 1 && len(live.GetManagedFields()) == 0 && seed%2 == 0 {
+					// A replica gets the answer that was remembered, whatever became of the first.
+					*got[0].FieldsV1 = metav1.FieldsV1{}
+					got, ok = r.tracker.Update(nil, text(t, live), text(t, obj), manager, metav1.Now())
+				}
 				if !reflect.DeepEqual(before, runtime.Object(live)) {
 					t.Fatal("the entries of the live object were changed")
 				}

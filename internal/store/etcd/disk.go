@@ -25,6 +25,8 @@ const (
 	roomToResume = roomToStart + 2*headroom
 
 	diskPeriod = 250 * time.Millisecond
+	// idleBytes is more than the heartbeats of a small cluster write in a period.
+	idleBytes = 16 << 10
 )
 
 // The usual 64 MB, taken twice, would be most of a small disk.
@@ -81,7 +83,11 @@ func (m *Member) watchDisk() {
 			return
 		case <-ticker.C:
 		}
-		m.admitted.Store(0)
+		if m.admitted.Swap(0) < idleBytes && m.Alone() && m.running.Load() != nil {
+			ticker.Reset(4 * diskPeriod) // every write of a lone member asks for room itself
+		} else {
+			ticker.Reset(diskPeriod)
+		}
 		free, size := freeBytes(m.config.Dir), m.FileSize()
 		switch running := size > 0; {
 		case running && free < roomToRun:

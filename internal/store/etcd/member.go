@@ -125,11 +125,16 @@ func (m *Member) settings() *embed.Config {
 	c.ListenPeerUrls, c.ListenClientUrls, c.AdvertiseClientUrls = nil, nil, nil
 	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logger(m.config.Log))
 	c.QuotaBackendBytes, c.MaxRequestBytes, c.ElectionMs = m.config.Quota, MaxRequestBytes, electionMillis
+	// The log makes a write durable. The database follows it, no later than the next look at the disk.
+	c.BackendBatchInterval = diskPeriod
 	// A Service may claim every node port.
 	c.MaxTxnOps = 1 << 17
 	c.SnapshotCount, c.SnapshotCatchUpEntries, c.MaxWalFiles = cmp.Or(m.config.loggedWrites, loggedWrites), rememberedWrites, 2
 	if peers := m.peers.Load(); peers != nil {
 		peers.configure(c)
+	} else {
+		// Nobody hears a lone member's heartbeat, and it leads at once.
+		c.TickMs, c.ElectionMs = 1000, 5000
 	}
 	return c
 }
