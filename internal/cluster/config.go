@@ -27,9 +27,10 @@ import (
 // DefaultListen is where a server listens unless told otherwise.
 const DefaultListen = "127.0.0.1:6443"
 
+// A new cluster has these ranges, unless it is told otherwise.
 var (
-	defaultServiceCIDR = netip.MustParsePrefix("10.96.0.0/16")
-	defaultPodCIDR     = netip.MustParsePrefix("10.244.0.0/16")
+	DefaultServiceCIDR = netip.MustParsePrefix("10.96.0.0/16")
+	DefaultPodCIDR     = netip.MustParsePrefix("10.244.0.0/16")
 	nodePorts          = utilnet.PortRange{Base: 30000, Size: 2768}
 )
 
@@ -111,7 +112,7 @@ func (c Config) Resolve(ctx context.Context) (Config, error) {
 	}
 	c.StoreQuota = cmp.Or(c.StoreQuota, store.DefaultQuota())
 	c.Listen = cmp.Or(c.Listen, DefaultListen)
-	c.ServiceCIDR, c.PodCIDR = cmp.Or(c.ServiceCIDR, defaultServiceCIDR), cmp.Or(c.PodCIDR, defaultPodCIDR)
+	c.ServiceCIDR, c.PodCIDR = cmp.Or(c.ServiceCIDR, DefaultServiceCIDR), cmp.Or(c.PodCIDR, DefaultPodCIDR)
 	c.EventTTL, c.Retention = cmp.Or(c.EventTTL, eventexpiry.DefaultTTL), cmp.Or(c.Retention, store.DefaultRetention)
 	c.ConversionCache, c.ConversionTTL = cmp.Or(c.ConversionCache, crd.DefaultCacheBytes), cmp.Or(c.ConversionTTL, crd.DefaultCacheTTL)
 	c.IngressHTTPPort, c.IngressHTTPSPort = cmp.Or(c.IngressHTTPPort, 80), cmp.Or(c.IngressHTTPSPort, 443)

@@ -18,9 +18,10 @@ const module = "github.com/proa-run/proa/"
 var floors = [][]string{
 	{"cmd", "test", "examples"},
 	{"internal/cli"},
-	{"testcluster", "scheduler", "internal/host", "internal/standin"},
+	{"testcluster", "scheduler", "internal/host", "internal/standin", "internal/doctor"},
 	{"internal/runtime"},
 	{"internal/cluster"},
+	{"internal/dashboard"},
 	{"internal/httpapi", "internal/explain", "internal/evolve", "internal/servers"},
 	{"internal/controller", "internal/fleet", "internal/election", "internal/snapshot"},
 	{"internal/scheduling"},
@@ -32,8 +33,8 @@ var floors = [][]string{
 	{"internal/kinds"},
 	{"internal/loop", "internal/webhook"},
 	{"internal/client"},
-	{"internal/store", "internal/pki"},
-	{"internal/cgroup", "internal/codec", "internal/diskuse", "internal/datadir", "internal/isolate", "internal/sudo", "internal/tunnel", "internal/version"},
+	{"internal/store", "internal/pki", "internal/kubeconfig"},
+	{"internal/cgroup", "internal/codec", "internal/diskuse", "internal/datadir", "internal/isolate", "internal/nodestate", "internal/screen", "internal/sudo", "internal/tunnel", "internal/version"},
 }
 
 // roomOf returns the innermost room that holds a package, and its floor.

@@ -21,6 +21,7 @@ import (
 	"github.com/proa-run/proa/internal/controller/podstate"
 	"github.com/proa-run/proa/internal/controller/refusal"
 	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/nodestate"
 )
 
 // DefaultGracePeriod is how long a node may be silent, unless the Config says otherwise.
@@ -99,7 +100,7 @@ func (c *controller) nodeChanged(old, cur *corev1.Node) {
 
 // reported tells a status that the node's agent wrote from one that this controller wrote.
 func reported(old, cur *corev1.Node) bool {
-	before, after := condition(old, corev1.NodeReady), condition(cur, corev1.NodeReady)
+	before, after := nodestate.Condition(old, corev1.NodeReady), nodestate.Condition(cur, corev1.NodeReady)
 	return after.Status != corev1.ConditionUnknown && (before.Status != after.Status || !before.LastHeartbeatTime.Equal(&after.LastHeartbeatTime))
 }
 

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/proa-run/proa/internal/nodestate"
 )
 
 // symptoms are the states of conditions that keep new pods off a node, each with its taint.
@@ -29,19 +31,9 @@ var evictingTaints = map[corev1.ConditionStatus]string{
 	corev1.ConditionUnknown: corev1.TaintNodeUnreachable,
 }
 
-// condition returns the zero condition if the node has none of the type.
-func condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
-	for _, c := range node.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.NodeCondition{}
-}
-
 // readiness is empty for a node that has never reported.
 func readiness(node *corev1.Node) corev1.ConditionStatus {
-	return condition(node, corev1.NodeReady).Status
+	return nodestate.Condition(node, corev1.NodeReady).Status
 }
 
 // ailing reports whether the node is known not to be ready.
@@ -87,7 +79,7 @@ func planTaints(node *corev1.Node, evict bool, now time.Time) []corev1.Taint {
 		}
 	}
 	for _, s := range symptoms {
-		set(s.taint, corev1.TaintEffectNoSchedule, condition(node, s.condition).Status == s.status)
+		set(s.taint, corev1.TaintEffectNoSchedule, nodestate.Condition(node, s.condition).Status == s.status)
 	}
 	set(corev1.TaintNodeUnschedulable, corev1.TaintEffectNoSchedule, node.Spec.Unschedulable)
 	for status, key := range evictingTaints {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/proa-run/proa/internal/nodestate"
 )
 
 // quarantine is how long a pod's node may be missing: a node that registers anew keeps its pods.
@@ -41,10 +43,7 @@ func stranded(pod *corev1.Pod, node *corev1.Node) cause {
 
 // outOfService reports whether an administrator has vouched that a node which is not ready is off.
 func outOfService(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }) &&
-		!slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		})
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }) && !nodestate.Ready(node)
 }
 
 // surplus returns the finished pods beyond the number to keep: evicted ones first, then the oldest.

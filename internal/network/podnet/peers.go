@@ -8,7 +8,6 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +15,7 @@ import (
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/network/nft"
+	"github.com/proa-run/proa/internal/nodestate"
 )
 
 // Overlay joins a node's pods to those of the others, and restores the node's rules if they are flushed.
@@ -40,11 +40,7 @@ func (o Overlay) peerOf(node *corev1.Node) (p peer, ok bool) {
 	}
 	p = peer{name: node.Name, machine: node.Annotations[MachineAnnotation]}
 	p.pods, _ = netip.ParsePrefix(node.Spec.PodCIDR)
-	for _, address := range slices.Backward(node.Status.Addresses) {
-		if address.Type == corev1.NodeInternalIP {
-			p.address, _ = netip.ParseAddr(address.Address)
-		}
-	}
+	p.address, _ = netip.ParseAddr(nodestate.InternalIP(node))
 	return p, p.machine != "" && p.address.Is4() && o.Pods.Contains(p.pods.Addr()) && p.pods.Bits() == o.NodeRange().Bits() && p.pods != o.NodeRange()
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/loop"
+	"github.com/proa-run/proa/internal/nodestate"
 )
 
 // balancingAnnotation lists, on a Node, the LoadBalancers whose ports it holds.
@@ -63,13 +64,6 @@ func balancedBy(node *corev1.Node) (keys []client.Key) {
 
 func balancerAddress(node *corev1.Node) (string, bool) {
 	_, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]
-	ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-	for _, address := range node.Status.Addresses {
-		if address.Type == corev1.NodeInternalIP {
-			return address.Address, ready && !excluded
-		}
-	}
-	return "", false
+	address := nodestate.InternalIP(node)
+	return address, address != "" && nodestate.Ready(node) && !excluded
 }

@@ -8,13 +8,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/proa-run/proa/internal/codec"
 	"github.com/proa-run/proa/internal/loop"
 	"github.com/proa-run/proa/internal/node/lifecycle"
 )
 
 // PodStatus stores status if it differs from the pod's. It conflicts if pod is out of date.
 func (r *Reporter) PodStatus(ctx context.Context, pod *corev1.Pod, status corev1.PodStatus) error {
-	if equality.Semantic.DeepEqual(&status, &pod.Status) {
+	if codec.Identical(status, pod.Status) || equality.Semantic.DeepEqual(&status, &pod.Status) {
 		return nil
 	}
 	changed := *pod

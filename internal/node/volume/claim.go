@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"syscall"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
@@ -75,8 +74,6 @@ func (s Set) prepareClaim(ctx context.Context, v *corev1.Volume) error {
 	}
 	return giveToGroup(dir, s.group())
 }
-
-func groupOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Gid) }
 
 func noCSI(driver string) error {
 	return fmt.Errorf("it needs the CSI driver %q, and this node runs no CSI drivers", driver)

@@ -4,6 +4,7 @@ package volume
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 )
 
@@ -15,3 +16,5 @@ func Remove(dir string) error { return os.RemoveAll(dir) }
 func bindBeneath(_, _, _ string, _ bool) error { return errors.New("a subPath needs Linux") }
 
 func giveToGroup(string, int) error { return errors.New("an fsGroup needs Linux") }
+
+func groupOf(fs.FileInfo) int { return -1 }

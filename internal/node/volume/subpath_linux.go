@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -130,3 +131,5 @@ func giveTree(f *os.File, group int) error {
 	}
 	return errors.Join(os.Chown(descriptor(f), unchanged, group), os.Chmod(descriptor(f), mode))
 }
+
+func groupOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Gid) }
