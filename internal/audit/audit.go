@@ -63,18 +63,16 @@ func Open(config Config, log *slog.Logger) (*Log, error) {
 	if config.PolicyFile == "" || config.Path == "" {
 		return nil, errors.New("an audit log needs both a policy file and a path")
 	}
-	text, err := codec.OneDocument(config.PolicyFile)
-	if err != nil {
-		return nil, err
-	}
-	// The library drops unknown fields, and a misspelt one would widen its rule.
-	oddities, err := codec.DecodeJSON(text, &auditv1.Policy{})
 	var rules *auditapi.Policy
-	if err = errors.Join(append(oddities, err)...); err == nil {
-		rules, err = policy.LoadPolicyFromBytes(text)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", config.PolicyFile, err)
+	if err := codec.OneDocument(config.PolicyFile, func(text []byte) error {
+		// The library drops unknown fields, and a misspelt one would widen its rule.
+		oddities, err := codec.DecodeJSON(text, &auditv1.Policy{})
+		if err = errors.Join(append(oddities, err)...); err == nil {
+			rules, err = policy.LoadPolicyFromBytes(text)
+		}
+		return err
+	}); err != nil {
+		return nil, err
 	}
 	l := &Log{policy: policy.NewPolicyRuleEvaluator(rules), log: log, out: os.Stdout}
 	if config.Path != "-" {

@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/proa-run/proa/internal/kubeconfig"
 )
 
 const (
@@ -37,15 +39,14 @@ type Webhook struct {
 }
 
 // NewWebhook returns the server that a kubeconfig file names.
-func NewWebhook(kubeconfig string, log *slog.Logger) (*Webhook, error) {
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}, &clientcmd.ConfigOverrides{})
-	config, err := loader.ClientConfig()
+func NewWebhook(path string, log *slog.Logger) (*Webhook, error) {
+	config, err := kubeconfig.Open(path, &clientcmd.ConfigOverrides{}).ClientConfig()
 	var transport http.RoundTripper
 	if err == nil {
 		transport, err = rest.TransportFor(config)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the webhook's kubeconfig %s: %w", kubeconfig, err)
+		return nil, fmt.Errorf("the webhook's kubeconfig %s: %w", path, err)
 	}
 	return &Webhook{config.Host, &http.Client{
 		Transport: transport, Timeout: reviewTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,22 +36,13 @@ func (s *Snapshot) readPath(path string) (objects []client.Object, err error) {
 	return objects, err
 }
 
-// decode appends a document's object, or a List's, as the API would store it.
+// decode appends a document's object as the API would store it.
 func (s *Snapshot) decode(document []byte, objects []client.Object) (_ []client.Object, err error) {
-	var head struct {
-		metav1.TypeMeta
-		Items []json.RawMessage
-	}
+	var head metav1.TypeMeta
 	if json.Unmarshal(document, &head) != nil || head.Kind == "" || head.APIVersion == "" {
 		return nil, errors.New("it is no object with an apiVersion and a kind")
 	}
-	if strings.HasSuffix(head.Kind, "List") {
-		for i := 0; err == nil && i < len(head.Items); i++ {
-			objects, err = s.decode(head.Items[i], objects)
-		}
-		return objects, err
-	}
-	kind := kindOf(&head.TypeMeta)
+	kind := kindOf(&head)
 	if kind == nil {
 		s.gap(fmt.Sprintf("the %s (%s) in your files, and any pods that come of it", head.Kind, head.APIVersion))
 		return objects, nil

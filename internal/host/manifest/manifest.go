@@ -3,12 +3,18 @@
 package manifest
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/rest"
@@ -17,6 +23,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/kubectl/pkg/cmd/apply"
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
+
+	"github.com/proa-run/proa/internal/codec"
 )
 
 // Apply applies a file, the files of a folder, or "-" for standard input. It writes a line to out
@@ -36,10 +44,55 @@ func Apply(config *rest.Config, path string, out io.Writer) error {
 		return err
 	}
 	// kubectl would apply the files that it can read, and only then report the others.
-	if _, err := options.GetObjects(); err != nil {
-		return err
+	objects, err := options.GetObjects()
+	if err != nil {
+		return unreadable(path, err)
 	}
-	return options.Run()
+	if len(objects) == 0 {
+		return options.Run()
+	}
+	for i, obj := range objects {
+		options.SetObjects(objects[i : i+1])
+		if refusal := options.Run(); refusal != nil {
+			err = errors.Join(err, refused(obj, refusal))
+		}
+	}
+	return err
+}
+
+// unreadable finds the line of what kubectl could not read, or else returns its own error.
+func unreadable(path string, failure error) error {
+	if _, err := os.Stat(path); err != nil {
+		return failure
+	}
+	return cmp.Or(codec.EachDocument(path, func(document []byte) error {
+		kind, version := gjson.GetBytes(document, "kind").Str, gjson.GetBytes(document, "apiVersion").Str
+		switch {
+		case kind == "" || version == "":
+			return errors.New("an object needs an apiVersion and a kind")
+		case strings.Contains(failure.Error(), fmt.Sprintf("kind %q in version %q", kind, version)):
+			return fmt.Errorf("the cluster has no kind %s in %s; a definition must be applied first, by an --apply of its own", kind, version)
+		}
+		return nil
+	}), failure)
+}
+
+// refused gives the server's refusal of an object its line.
+func refused(obj *resource.Info, refusal error) error {
+	if _, err := os.Stat(obj.Source); err != nil {
+		return refusal
+	}
+	located := codec.EachDocument(obj.Source, func(document []byte) error {
+		is := func(path, value string) bool { return cmp.Or(gjson.GetBytes(document, path).Str, value) == value }
+		if is("kind", obj.Mapping.GroupVersionKind.Kind) && is("metadata.name", obj.Name) && is("metadata.namespace", obj.Namespace) {
+			return refusal
+		}
+		return nil
+	})
+	if errors.Is(located, refusal) {
+		return located
+	}
+	return refusal
 }
 
 // clients gives kubectl the cluster without a kubeconfig, and keeps its cache out of the user's home.

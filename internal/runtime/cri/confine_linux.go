@@ -54,11 +54,11 @@ func loadProfile(wanted *api.SecurityProfile, spec *specs.Spec) (*specs.LinuxSec
 	case !info.Mode().IsRegular() || info.Size() > maxProfile:
 		return nil, fmt.Errorf("it is not a file of at most %d MiB", maxProfile>>20)
 	}
-	text, err := codec.OneDocument(wanted.LocalhostRef)
-	if err != nil {
-		return nil, err
-	}
-	profile, err := profiles.LoadProfile(string(text), spec)
+	var profile *specs.LinuxSeccomp
+	err := codec.OneDocument(wanted.LocalhostRef, func(text []byte) (err error) {
+		profile, err = profiles.LoadProfile(string(text), spec)
+		return err
+	})
 	if err == nil && profile == nil {
 		err = errors.New("it has no defaultAction")
 	}

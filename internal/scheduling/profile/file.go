@@ -21,19 +21,14 @@ func Read(path string) (*File, error) {
 	if path == "" {
 		return &File{}, nil
 	}
-	text, err := codec.OneDocument(path)
-	if err != nil {
-		return nil, err
-	}
 	file := &File{}
-	err = decodeStrictly(text, file)
-	if version := configv1.SchemeGroupVersion.String(); (err == nil || file.Kind != "") && (file.APIVersion != version || file.Kind != fileKind) {
-		err = fmt.Errorf("apiVersion and kind must be %s and %s, not %q and %q", version, fileKind, file.APIVersion, file.Kind)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return file, nil
+	return file, codec.OneDocument(path, func(text []byte) error {
+		err := decodeStrictly(text, file)
+		if version := configv1.SchemeGroupVersion.String(); (err == nil || file.Kind != "") && (file.APIVersion != version || file.Kind != fileKind) {
+			err = fmt.Errorf("apiVersion and kind must be %s and %s, not %q and %q", version, fileKind, file.APIVersion, file.Kind)
+		}
+		return err
+	})
 }
 
 // decodeStrictly refuses unknown fields, which are mostly misspelt ones.
