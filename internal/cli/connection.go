@@ -3,9 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"time"
@@ -14,7 +13,11 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/proa-run/proa/internal/client"
+	"github.com/proa-run/proa/internal/explain/reader"
+	"github.com/proa-run/proa/internal/kubeconfig"
 	"github.com/proa-run/proa/internal/tunnel"
 )
 
@@ -51,11 +54,27 @@ func (c *connection) open() (config *rest.Config, namespace string, err error) {
 			return nil, "", err
 		}
 	}
-	if namespace, _, err = c.kubectl.ToRawKubeConfigLoader().Namespace(); err != nil {
-		return nil, "", err
+	k := c.kubectl
+	chosen := kubeconfig.Open(*k.KubeConfig, &clientcmd.ConfigOverrides{
+		CurrentContext: *k.Context, Context: clientcmdapi.Context{Namespace: *k.Namespace}, Timeout: *k.Timeout,
+		AuthInfo: clientcmdapi.AuthInfo{Impersonate: *k.Impersonate, ImpersonateGroups: *k.ImpersonateGroup},
+	})
+	if namespace, _, err = chosen.Namespace(); err == nil {
+		config, err = chosen.ClientConfig()
 	}
-	config, err = c.kubectl.ToRESTConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		err = errors.New("the kubeconfig names no cluster: start one with `proa up`, or choose one with --context")
+	}
 	return config, namespace, err
+}
+
+// reader is open for the commands that only look.
+func (c *connection) reader(ctx context.Context, followed ...client.Resource) (*reader.Reader, error) {
+	config, namespace, err := c.open()
+	if err != nil {
+		return nil, err
+	}
+	return reader.New(ctx, config, namespace, followed...)
 }
 
 // call asks one of the routes that only proa has.
@@ -87,16 +106,4 @@ func (c *connection) bound(ctx context.Context) (context.Context, context.Cancel
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-// report prints an answer as JSON or as its text.
-func report(out io.Writer, answer interface{ Text(all bool) string }, asJSON, all bool) error {
-	if asJSON {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(answer)
-	}
-	_, err := io.WriteString(out, answer.Text(all))
-	return err
 }

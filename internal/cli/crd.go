@@ -14,9 +14,7 @@ import (
 )
 
 func newCRDCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "crd", Short: "Change the versions of a CustomResourceDefinition safely, on any cluster"}
-	cmd.AddCommand(newCheckCommand(), newMigrateCommand(), newScaffoldCommand(), newServeCommand())
-	return cmd
+	return newGroup("crd", "Change the versions of a CustomResourceDefinition safely, on any cluster", newCheckCommand(), newMigrateCommand(), newScaffoldCommand(), newServeCommand())
 }
 
 // definitionFlags say where a command's definition is.
@@ -40,7 +38,7 @@ func addDefinitionFlags(cmd *cobra.Command, fromFile, callsWebhook bool) *defini
 	}
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) > 1 || len(args) == 0 && f.File == "" {
-			return fmt.Errorf("name one definition (see `%s --help`)", cmd.CommandPath())
+			return errors.New("name one definition")
 		}
 		// A file is as good an argument as a name.
 		if f.Name = strings.Join(args, ""); fromFile && f.File == "" && exists(f.Name) {
@@ -71,8 +69,9 @@ func newCheckCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		done := working(cmd, "Converting")
 		found, err := subject.Check(cmd.Context(), options)
-		if err == nil {
+		if done(); err == nil {
 			err = report(cmd.OutOrStdout(), found, wantsJSON(), false)
 		}
 		if err == nil && len(found.Findings) > 0 {
@@ -85,8 +84,9 @@ func newCheckCommand() *cobra.Command {
 
 func newMigrateCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "migrate NAME --to VERSION",
-		Short: "Make a version the stored one, and rewrite every object in it, while the cluster serves",
+		Use:     "migrate NAME --to VERSION",
+		Short:   "Make a version the stored one, and rewrite every object in it, while the cluster serves",
+		Example: "  proa crd migrate widgets.example.com --to v2 --dry-run\n  proa crd migrate widgets.example.com --rollback",
 	}
 	definition, wantsJSON, flags := addDefinitionFlags(cmd, false, true), addOutputFlag(cmd), cmd.Flags()
 	m := evolve.Migration{Progress: func(format string, args ...any) { fmt.Fprintf(cmd.ErrOrStderr(), format+"\n", args...) }}
@@ -124,7 +124,7 @@ func newMigrateCommand() *cobra.Command {
 }
 
 func newScaffoldCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "scaffold NAME | -f FILE", Short: "Write a conversion webhook in Go, with its round-trip test"}
+	cmd := &cobra.Command{Use: "scaffold NAME | -f FILE", Short: "Write a conversion webhook in Go, with its round-trip test", Example: "  proa crd scaffold -f crd.yaml --dir webhook"}
 	definition, dir := addDefinitionFlags(cmd, true, false), cmd.Flags().String("dir", "conversion", "the empty `folder` to write to")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		subject, err := evolve.Read(cmd.Context(), definition.Source)
@@ -141,7 +141,10 @@ func newScaffoldCommand() *cobra.Command {
 }
 
 func newServeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "serve NAME | -f FILE", Short: "Serve a definition's conversion rules as a webhook, for servers other than proa"}
+	cmd := &cobra.Command{
+		Use: "serve NAME | -f FILE", Short: "Serve a definition's conversion rules as a webhook, for servers other than proa",
+		Example: "  proa crd serve -f crd.yaml --tls-cert-file tls.crt --tls-private-key-file tls.key",
+	}
 	definition, flags := addDefinitionFlags(cmd, true, false), cmd.Flags()
 	listen := flags.String("listen", ":9443", "the `host:port` to serve on")
 	certificate, key := flags.String("tls-cert-file", "tls.crt", "the certificate's `file`"), flags.String("tls-private-key-file", "tls.key", "its key's `file`")

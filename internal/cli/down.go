@@ -12,9 +12,10 @@ import (
 
 func newDownCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "down",
-		Short: "Stop the cluster and its pods, and keep its data",
-		Args:  cobra.NoArgs,
+		Use:     "down",
+		Short:   "Stop the cluster and its pods, and keep its data",
+		Example: "  sudo proa down",
+		Args:    cobra.NoArgs,
 	}
 	var path string
 	addDataDirFlag(cmd, &path)
@@ -23,7 +24,9 @@ func newDownCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := host.Down(dir); err != nil {
+		done := working(cmd, "Stopping the pods")
+		err = host.Down(dir)
+		if done(); err != nil {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "The cluster is stopped. Its data stays in %s.\n", dir.Path)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"log/slog"
@@ -15,16 +16,21 @@ import (
 	"github.com/proa-run/proa/internal/sudo"
 )
 
-// defaultDataDir is in the home of the user who runs proa, also through sudo. XDG_DATA_HOME is
-// not asked, since sudo drops it and the two would disagree.
+// defaultDataDir is in the user's home, unless the environment names one. XDG_DATA_HOME is not
+// asked, since sudo drops it and the two would disagree.
 func defaultDataDir() string {
-	home, _ := os.UserHomeDir()
-	if _, _, sudoed := sudo.Invoker(); sudoed || home == "" {
+	return cmp.Or(os.Getenv(variableOf("data-dir")), filepath.Join(home(), ".local", "share", "proa"))
+}
+
+// home is that of the user who runs proa, also through sudo.
+func home() string {
+	path, _ := os.UserHomeDir()
+	if _, _, sudoed := sudo.Invoker(); sudoed || path == "" {
 		if user, err := sudo.User(); err == nil {
-			home = user.HomeDir
+			path = user.HomeDir
 		}
 	}
-	return filepath.Join(home, ".local", "share", "proa")
+	return path
 }
 
 func addDataDirFlag(cmd *cobra.Command, dir *string) {

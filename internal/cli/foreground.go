@@ -17,6 +17,7 @@ import (
 // runsNode makes cmd run what start returns until a signal comes, in the background if --detach says so.
 func runsNode(cmd *cobra.Command, detached *bool, start func(*cobra.Command) (*host.Host, error)) *cobra.Command {
 	cmd.Flags().BoolVarP(detached, "detach", "d", false, "return once a pod can run, and go on in the background")
+	addSettings(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		parent := detach.Waiting()
 		if *detached && parent == nil {
@@ -36,6 +37,7 @@ func runsNode(cmd *cobra.Command, detached *bool, start func(*cobra.Command) (*h
 		if err != nil {
 			return err
 		}
+		tellSystemd()
 		err = h.Wait(cmd.Context())
 		signal.Stop(interrupts)
 		if len(interrupts) == 0 {

@@ -1,3 +1,5 @@
+//go:build linux
+
 package cli
 
 import (
@@ -22,13 +24,7 @@ import (
 )
 
 func newImageCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "image", Short: "Load, list and remove the nodes' images",
-		// Without these, cobra answers a mistyped subcommand with its help and success.
-		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(newImageLoadCommand(), newImageListCommand(), newImageRemoveCommand())
-	return cmd
+	return newGroup("image", "Load, list and remove the nodes' images", newImageLoadCommand(), newImageListCommand(), newImageRemoveCommand())
 }
 
 func newImageLoadCommand() *cobra.Command {
@@ -55,12 +51,14 @@ func newImageLoadCommand() *cobra.Command {
 				return loader.LoadStream(cmd.Context(), conn, input(), *name)
 			}
 		}
+		done := working(cmd, "Loading "+what)
+		defer done()
 		var first sync.Once
 		var unprinted error
 		err = onEach(stores, func(conn *grpc.ClientConn) error {
 			images, err := load(conn)
 			if err == nil {
-				first.Do(func() { unprinted = printImages(cmd.OutOrStdout(), images, wantsJSON()) })
+				first.Do(func() { done(); unprinted = printImages(cmd.OutOrStdout(), images, wantsJSON()) })
 			}
 			return err
 		})
@@ -91,7 +89,7 @@ func rereadable(input *os.File, readers int) (func() io.Reader, error) {
 }
 
 func newImageListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the images", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the images", Example: "  proa image ls -o json", Args: cobra.NoArgs}
 	wantsJSON := addOutputFlag(cmd)
 	return withStores(cmd, func(stores []imageStore, _ []string) error {
 		list, err := cri.NewImageServiceClient(stores[0].conn).ListImages(cmd.Context(), &cri.ListImagesRequest{})
@@ -103,7 +101,7 @@ func newImageListCommand() *cobra.Command {
 }
 
 func newImageRemoveCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "rm NAME|ID...", Short: "Remove images; running containers keep their files", Args: cobra.MinimumNArgs(1)}
+	cmd := &cobra.Command{Use: "rm NAME|ID...", Short: "Remove images; running containers keep their files", Example: "  proa image rm web:v1", Args: cobra.MinimumNArgs(1)}
 	return withStores(cmd, func(stores []imageStore, refs []string) (failed error) {
 		for _, ref := range refs {
 			err := onEach(stores, func(conn *grpc.ClientConn) error { return loader.Untag(cmd.Context(), conn, ref) })

@@ -27,10 +27,11 @@ const dataDirFlag = "--data-dir"
 // newKubectlCommand is for the list of commands. Main runs kubectl before cobra sees its flags.
 func newKubectlCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "kubectl [--data-dir DIR] ARGS...",
-		Short: "Run kubectl on the cluster",
-		Long:  "Run kubectl on the cluster of --kubeconfig or --data-dir, or else of KUBECONFIG, or else of the default data directory.",
-		Run:   func(_ *cobra.Command, args []string) { os.Exit(runKubectl(args)) },
+		Use:     "kubectl [--data-dir DIR] ARGS...",
+		Short:   "Run kubectl on the cluster",
+		Long:    "Run kubectl on the cluster of --kubeconfig or --data-dir, or else of KUBECONFIG, or else of the default data directory.",
+		Example: "  proa kubectl get pods -A",
+		Run:     func(_ *cobra.Command, args []string) { os.Exit(runKubectl(args)) },
 	}
 }
 

@@ -20,7 +20,7 @@ func newMemberCommand() *cobra.Command {
 }
 
 func newMemberListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the servers, as the one that is asked sees them", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "ls", Aliases: []string{"list"}, Short: "List the servers, as the one that is asked sees them", Example: "  proa member ls", Args: cobra.NoArgs}
 	connection, wantsJSON := addConnectionFlags(cmd), addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		members, err := call[memberList](cmd.Context(), connection, http.MethodGet, servers.MembersPath, nil)

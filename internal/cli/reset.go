@@ -18,10 +18,11 @@ import (
 
 func newResetCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "reset",
-		Short: "Stop the cluster, and remove its data and every trace of it",
-		Long:  "Stop the cluster, and remove its data and every trace of it. On a terminal, it asks first.",
-		Args:  cobra.NoArgs,
+		Use:     "reset",
+		Short:   "Stop the cluster, and remove its data and every trace of it",
+		Long:    "Stop the cluster, and remove its data and every trace of it. On a terminal, it asks first.",
+		Example: "  sudo proa reset --yes",
+		Args:    cobra.NoArgs,
 	}
 	var path string
 	addDataDirFlag(cmd, &path)
@@ -38,8 +39,9 @@ func newResetCommand() *cobra.Command {
 		if place, _ := servers.ReadPlace(dir); place.Peer.IsValid() {
 			fmt.Fprintf(cmd.ErrOrStderr(), "Warning: any other servers count this one until `proa member rm %s` has been run there.\n", dir.ID)
 		}
+		done := working(cmd, "Removing the cluster")
 		kept, err := host.Reset(dir)
-		if err != nil {
+		if done(); err != nil {
 			return err
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "The cluster in %s is removed.\n", dir.Path)

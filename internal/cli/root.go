@@ -6,13 +6,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	klog "k8s.io/klog/v2"
+
+	"github.com/proa-run/proa/internal/screen"
 )
 
 // Main runs the command that args name, and returns its exit code.
@@ -28,33 +32,83 @@ func Main(args []string) int {
 
 	keepHeadroom()
 	klog.SetLogger(logr.Discard()) // the libraries for streams report each client that hangs up
+	root := newRootCommand()
+	root.SetArgs(args)
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))):
+		fmt.Fprintln(os.Stderr, "proa: interrupted")
+		return 130
+	default:
+		return fail(err)
+	}
+}
+
+func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "proa",
 		Short:         "Kubernetes in one program",
+		Example:       "  sudo proa up --detach\n  proa kubectl apply -f app.yaml\n  proa why",
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
-	root.AddCommand(newServerCommand(), newKubectlCommand(), newWhyCommand(), newWhatIfCommand(), newSchedulerCommand(), newSecretsCommand(), newTokenCommand(), newMemberCommand(), newSnapshotCommand(), newCRDCommand(), newEnvtestCommand(), newVersionCommand())
-	root.AddCommand(nodeCommands()...)
-	root.SetArgs(args)
-	if err := root.ExecuteContext(ctx); err != nil {
-		return fail(err)
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+			guide(cmd)
+		}
 	}
-	return 0
+	group("Run a cluster", append(nodeCommands(), newServerCommand(), newDoctorCommand())...)
+	group("Use it", newKubectlCommand(), newKubeconfigCommand(), newImageCommand())
+	group("See into any cluster", newWhyCommand(), newWhatIfCommand(), newDashboardCommand())
+	group("Look after it", newTokenCommand(), newMemberCommand(), newSnapshotCommand(), newSecretsCommand())
+	group("Develop", newCRDCommand(), newEnvtestCommand(), newSchedulerCommand())
+	root.AddCommand(newVersionCommand())
+	return root
 }
 
+// guide makes a command's complaint about its arguments show how it is used.
+func guide(cmd *cobra.Command) {
+	if check := cmd.Args; check != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			if err := check(cmd, args); err != nil {
+				return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
+			}
+			return nil
+		}
+	}
+	for _, inner := range cmd.Commands() {
+		guide(inner)
+	}
+}
+
+// no is an answer, and not a failure. Its exit code lets a script tell them apart.
+type no string
+
+func (n no) Error() string { return string(n) }
+
 func fail(err error) int {
-	fmt.Fprintln(os.Stderr, "proa:", err)
-	if errors.Is(err, errDoesNotFit) {
+	text := err.Error()
+	if _, viaHTTP := errors.AsType[*url.Error](err); viaHTTP && errors.Is(err, syscall.ECONNREFUSED) {
+		text += "; is the cluster running? `proa up` starts one, and `proa doctor` checks it"
+	}
+	// An error may quote a file or a server.
+	for line := range strings.Lines("proa: " + text) {
+		fmt.Fprintln(os.Stderr, screen.Plain(strings.TrimSuffix(line, "\n")))
+	}
+	if _, answered := errors.AsType[no](err); answered {
 		return 2
 	}
 	return 1
 }
 
-// newGroup returns a command that only holds others.
+// newGroup returns a command that only holds others. Left to itself, cobra would answer a mistyped one with help and success.
 func newGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 	cmd.AddCommand(commands...)

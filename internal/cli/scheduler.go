@@ -19,6 +19,7 @@ func newSchedulerCommand() *cobra.Command {
 	name := flags.String("scheduler-name", "", "the schedulerName of the pods to place (default "+scheduler.DefaultName+", or the configuration's profiles)")
 	file := flags.String("scheduler-config", "", "a `file` with a KubeSchedulerConfiguration")
 	metrics := flags.String("metrics-listen", "", "a `host:port` for /metrics, over plain HTTP")
+	addSettings(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config, _, err := cluster.open()
 		if err != nil {

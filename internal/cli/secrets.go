@@ -12,14 +12,16 @@ import (
 
 func newSecretsCommand() *cobra.Command {
 	rotate := &cobra.Command{
-		Use:   "rotate-key",
-		Short: "Encrypt every Secret with a new key, while the cluster serves",
-		Args:  cobra.NoArgs,
+		Use:     "rotate-key",
+		Short:   "Encrypt every Secret with a new key, while the cluster serves",
+		Example: "  proa secrets rotate-key",
+		Args:    cobra.NoArgs,
 	}
 	connection, wantsJSON := addConnectionFlags(rotate), addOutputFlag(rotate)
 	rotate.RunE = func(cmd *cobra.Command, _ []string) error {
+		done := working(cmd, "Encrypting every Secret")
 		rotation, err := call[cluster.Rotation](cmd.Context(), connection, http.MethodPost, cluster.RotationPath, nil)
-		if err != nil {
+		if done(); err != nil {
 			return fmt.Errorf("the rotation did not finish; no Secret is lost, and it can be run again: %w", err)
 		}
 		if wantsJSON() {

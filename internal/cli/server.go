@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"github.com/proa-run/proa/internal/cluster"
@@ -26,11 +27,21 @@ type serverFlags struct {
 	*logFlags
 }
 
+// addPlaceFlags adds those that say what a cluster takes of its machine.
+func addPlaceFlags(cmd *cobra.Command, c *cluster.Config) {
+	flags := cmd.Flags()
+	addDataDirFlag(cmd, &c.DataDir)
+	flags.StringVar(&c.Listen, "listen", "", "the `host:port` of the API; port 0 picks a free one (default "+cluster.DefaultListen+"; with --join, one that the others reach)")
+	flags.TextVar(&c.ServiceCIDR, "service-cidr", netip.Prefix{}, "the `range` of Services' addresses, fixed at the first start (default 10.96.0.0/16)")
+	flags.TextVar(&c.PodCIDR, "pod-cidr", netip.Prefix{}, "the `range` of pods' addresses, fixed at the first start (default 10.244.0.0/16)")
+	flags.Uint16Var(&c.IngressHTTPPort, "ingress-http-port", 80, "the `port` at which Ingresses are served")
+	flags.Uint16Var(&c.IngressHTTPSPort, "ingress-https-port", 443, "the same for those with TLS")
+}
+
 func addServerFlags(cmd *cobra.Command) *serverFlags {
 	f := &serverFlags{logFlags: addLogFlags(cmd)}
 	c, flags := &f.config, cmd.Flags()
-	addDataDirFlag(cmd, &c.DataDir)
-	flags.StringVar(&c.Listen, "listen", "", "the `host:port` of the API; port 0 picks a free one (default "+cluster.DefaultListen+"; with --join, one that the others reach)")
+	addPlaceFlags(cmd, c)
 	flags.StringVar(&c.Join, "join", "", "the `URL` of a server whose cluster to join")
 	flags.StringVar(&c.Token, "token", "", "what \"proa token create --role server\" printed (default $"+fleet.TokenVariable+")")
 	flags.Uint16Var(&c.PeerPort, "peer-port", 0, "the `port` for other servers (default as before, or one that follows from the API's: 16443 for 6443)")
@@ -41,11 +52,7 @@ func addServerFlags(cmd *cobra.Command) *serverFlags {
 	flags.DurationVar(&c.Snapshots.Interval, "snapshot-interval", 0, "how often to save a snapshot (default never)")
 	flags.StringVar(&c.Snapshots.Dir, "snapshot-dir", "", "the `directory` for those (default snapshots in the data directory)")
 	flags.IntVar(&c.Snapshots.Keep, "snapshot-keep", snapshot.DefaultKeep, "how many of them to keep")
-	flags.TextVar(&c.ServiceCIDR, "service-cidr", netip.Prefix{}, "the `range` of Services' addresses, fixed at the first start (default 10.96.0.0/16)")
-	flags.TextVar(&c.PodCIDR, "pod-cidr", netip.Prefix{}, "the `range` of pods' addresses, fixed at the first start (default 10.244.0.0/16)")
 	flags.TextVar(&c.Advertise, "advertise-address", netip.Addr{}, "the `address` at which pods and other machines reach the server")
-	flags.Uint16Var(&c.IngressHTTPPort, "ingress-http-port", 80, "the `port` at which Ingresses are served")
-	flags.Uint16Var(&c.IngressHTTPSPort, "ingress-https-port", 443, "the same for those with TLS")
 	flags.StringSliceVar(&c.Disable, "disable", nil, "`names` to leave out: dns, ingress, storage, metrics, load-balancer, scheduler, controllers, nodes, one controller or one admission plugin")
 	flags.StringVar(&c.SchedulerConfig, "scheduler-config", "", "a `file` with a KubeSchedulerConfiguration")
 	flags.DurationVar(&c.EventTTL, "event-ttl", eventexpiry.DefaultTTL, "how long an Event is kept after its last change")
@@ -70,6 +77,9 @@ func (f *serverFlags) clusterConfig(log io.Writer) cluster.Config {
 	return config
 }
 
+// tellSystemd ends the wait of `systemctl start`, if that is who started us.
+func tellSystemd() { _, _ = daemon.SdNotify(true, daemon.SdNotifyReady) }
+
 func newServerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "server",
@@ -79,6 +89,7 @@ func newServerCommand() *cobra.Command {
 	}
 	flags := addServerFlags(cmd)
 	cmd.Flags().IntVar(&flags.config.Simulate, "simulate", 0, "the number of simulated nodes, which run pods without containers")
+	addSettings(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		began := time.Now()
 		c, err := cluster.Start(cmd.Context(), flags.clusterConfig(cmd.ErrOrStderr()))
@@ -87,6 +98,7 @@ func newServerCommand() *cobra.Command {
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "Ready in %s at %s\nThe administrator's kubeconfig is %s\n",
 			time.Since(began).Round(time.Millisecond), c.RESTConfig().Host, c.Dir().Join(datadir.Kubeconfig))
+		tellSystemd()
 		return errors.Join(c.Wait(cmd.Context()), c.Stop())
 	}
 	return cmd

@@ -33,12 +33,13 @@ Images and the contents of volumes are not in it.`,
 	secretsPath := cmd.Flags().String("secrets-key-file", "", "with --offline, the `file` that the server was given")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		done, behind := saved{File: args[0]}, uint64(0)
+		stop := working(cmd, "Saving")
 		if *offline {
 			done.Header, behind, err = snapshot.SaveStopped(cmd.Context(), done.File, cmp.Or(connection.dataDir, defaultDataDir()), *secretsPath)
 		} else {
 			done.Header, err = snapshot.Save(done.File, func(out io.Writer) error { return fetchSnapshot(cmd.Context(), connection, out) })
 		}
-		if err != nil {
+		if stop(); err != nil {
 			return fmt.Errorf("no snapshot was saved: %w", err)
 		}
 		if behind > 0 {
@@ -91,8 +92,9 @@ others can join it. Stop every server of the old cluster first.`,
 	cmd.Flags().StringVar(&restore.SecretsPath, "secrets-key-file", "", "a `file` outside the data directory for the key that encrypts Secrets")
 	wantsJSON := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		stop := working(cmd, "Restoring")
 		done, err := restore.From(cmd.Context(), args[0])
-		if err != nil {
+		if stop(); err != nil {
 			return err
 		}
 		return report(cmd.OutOrStdout(), restored{done, restore.DataDir}, wantsJSON(), false)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
-	"regexp"
 	"strings"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/proa-run/proa/internal/datadir"
 	"github.com/proa-run/proa/internal/host"
 	"github.com/proa-run/proa/internal/host/manifest"
+	"github.com/proa-run/proa/internal/screen"
 	"github.com/proa-run/proa/internal/sudo"
 )
 
@@ -74,7 +74,7 @@ func (up *upCommand) printReady(out io.Writer, h *host.Host, took time.Duration)
 	dir := h.Cluster.Dir()
 	where, asRoot, stop := "", "", "Ctrl-C"
 	if dir.Path != defaultDataDir() {
-		where = " --data-dir " + shellWord(dir.Path)
+		where = " --data-dir " + screen.ShellWord(dir.Path)
 	}
 	if _, _, sudoed := sudo.Invoker(); sudoed {
 		asRoot = "sudo "
@@ -91,16 +91,6 @@ func (up *upCommand) printReady(out io.Writer, h *host.Host, took time.Duration)
 		fmt.Fprintln(out, "Without root the node is simulated: its pods run no containers. For real ones, use sudo.")
 	}
 	fmt.Fprintf(out, "  Try:      proa kubectl%s get nodes\n", where)
-	fmt.Fprintf(out, "  Connect:  export KUBECONFIG=%s\n", shellWord(dir.Join(datadir.Kubeconfig)))
+	fmt.Fprintf(out, "  Connect:  export KUBECONFIG=%s\n", screen.ShellWord(dir.Join(datadir.Kubeconfig)))
 	fmt.Fprintf(out, "  Stop:     %s\n", stop)
-}
-
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
-
-// shellWord spells text so that it can be pasted into a shell.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -1,15 +1,10 @@
 package cli
 
 import (
-	"errors"
-
 	"github.com/spf13/cobra"
 
 	"github.com/proa-run/proa/internal/explain"
 )
-
-// errDoesNotFit has an exit code of its own, so that a script can tell a no from a failure.
-var errDoesNotFit = errors.New("not everything fits")
 
 func newWhatIfCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -20,7 +15,9 @@ func newWhatIfCommand() *cobra.Command {
 			"  proa whatif -f web.yaml --add-nodes 3 --like worker-1",
 		Args: cobra.NoArgs,
 	}
-	load, wantsJSON := addSnapshotFlags(cmd), addOutputFlag(cmd)
+	cluster, wantsJSON := addConnectionFlags(cmd), addOutputFlag(cmd)
+	var schedulerConfig string
+	addSchedulerConfigFlag(cmd, &schedulerConfig)
 	var q explain.Question
 	flags := cmd.Flags()
 	flags.StringSliceVarP(&q.Files, "filename", "f", nil, "a `path` of pods or workloads: a file, a folder, or - for standard input")
@@ -31,16 +28,22 @@ func newWhatIfCommand() *cobra.Command {
 	cmd.MarkFlagsOneRequired("filename", "drain", "add-nodes")
 	cmd.MarkFlagsRequiredTogether("add-nodes", "like")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		snapshot, err := load()
+		from, err := cluster.reader(cmd.Context())
+		if err != nil {
+			return err
+		}
+		done := working(cmd, "Trying it")
+		defer done()
+		snapshot, err := explain.Load(cmd.Context(), from, schedulerConfig)
 		if err != nil {
 			return err
 		}
 		outcome, err := snapshot.WhatIf(cmd.Context(), q)
-		if err == nil {
+		if done(); err == nil {
 			err = report(cmd.OutOrStdout(), outcome, wantsJSON(), *all)
 		}
 		if err == nil && !outcome.Fits {
-			err = errDoesNotFit
+			err = no("not everything fits")
 		}
 		return err
 	}

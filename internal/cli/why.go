@@ -5,41 +5,45 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/proa-run/proa/internal/explain"
+	"github.com/proa-run/proa/internal/explain/diagnose"
 )
 
-// addSnapshotFlags adds the flags of the commands that read a cluster once, and returns what reads it.
-func addSnapshotFlags(cmd *cobra.Command) func() (*explain.Snapshot, error) {
-	cluster := addConnectionFlags(cmd)
-	file := cmd.Flags().String("scheduler-config", "", "the `file` that the cluster's scheduler runs with, if any")
-	return func() (*explain.Snapshot, error) {
-		config, namespace, err := cluster.open()
-		if err != nil {
-			return nil, err
-		}
-		return explain.Load(cmd.Context(), config, namespace, *file)
-	}
+func addSchedulerConfigFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "scheduler-config", "", "the `file` that the cluster's scheduler runs with, if any")
 }
 
 func newWhyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "why KIND/NAME",
-		Short:   "Explain why a pod is Pending, or why it is where it is, on any cluster",
-		Example: "  proa why pod/web-0\n  proa why deployment/web -n shop --context production",
-		Args:    cobra.RangeArgs(1, 2),
+		Use:   "why [KIND/NAME]",
+		Short: "Find the root cause of what is unwell, on any cluster",
+		Long: `Follow an object's owners and references to the root cause, and say what to do next.
+For a pod, it also shows where it fits and why. Without an argument it looks at everything,
+in all namespaces unless -n names one.`,
+		Example: "  proa why\n  proa why deployment/web -n shop --context production\n  proa why service/web --exit-code -o json",
+		Args:    cobra.MaximumNArgs(2),
 	}
-	load, wantsJSON := addSnapshotFlags(cmd), addOutputFlag(cmd)
-	all := cmd.Flags().Bool("all", false, "show every node, not one for each group")
+	var q diagnose.Question
+	cluster, wantsJSON := addConnectionFlags(cmd), addOutputFlag(cmd)
+	addSchedulerConfigFlag(cmd, &q.SchedulerConfig)
+	all := cmd.Flags().Bool("all", false, "show every cause, object and node")
+	exitCode := cmd.Flags().Bool("exit-code", false, "exit with 2 unless all is well")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		snapshot, err := load()
+		from, err := cluster.reader(cmd.Context())
 		if err != nil {
 			return err
 		}
-		answer, err := snapshot.Why(cmd.Context(), strings.Join(args, "/"))
-		if err != nil {
-			return err
+		if q.Target = strings.Join(args, "/"); len(args) > 0 || cmd.Flags().Changed("namespace") {
+			q.Namespace = from.Namespace
 		}
-		return report(cmd.OutOrStdout(), answer, wantsJSON(), *all)
+		done := working(cmd, "Reading the cluster")
+		answer, err := diagnose.Ask(cmd.Context(), from, q)
+		if done(); err == nil {
+			err = show(cmd.OutOrStdout(), answer, answer.Print, wantsJSON(), *all)
+		}
+		if err == nil && *exitCode && !answer.Well {
+			err = no("not all is well")
+		}
+		return err
 	}
 	return cmd
 }

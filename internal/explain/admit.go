@@ -29,7 +29,7 @@ func (s *Snapshot) admit(obj client.Object) error {
 	kind := kindOf(obj.GetObjectKind())
 	kind.Default(obj)
 	write := &registry.Write{Request: &registry.Request{Key: client.KeyOf(obj)}, Operation: registry.Create, Kind: kind, Object: obj}
-	for _, plugin := range admission.Plugins(reader{s: s}) {
+	for _, plugin := range admission.Plugins(lookup{s: s}) {
 		if reads, ok := shaping[plugin.Name]; ok && !s.unread[reads] {
 			if err := plugin.Mutate(context.Background(), write); err != nil {
 				return err
@@ -41,13 +41,13 @@ func (s *Snapshot) admit(obj client.Object) error {
 	return nil
 }
 
-// reader lets those plugins, which only get and list, read the snapshot.
-type reader struct {
+// lookup lets those plugins, which only get and list, read the snapshot.
+type lookup struct {
 	client.Interface
 	s *Snapshot
 }
 
-func (r reader) Get(resource client.Resource, key client.Key) (client.Object, bool) {
+func (r lookup) Get(resource client.Resource, key client.Key) (client.Object, bool) {
 	objects := r.s.objects[resource]
 	if i := slices.IndexFunc(objects, func(obj client.Object) bool { return client.KeyOf(obj) == key }); i >= 0 {
 		return objects[i], true
@@ -55,7 +55,7 @@ func (r reader) Get(resource client.Resource, key client.Key) (client.Object, bo
 	return nil, false
 }
 
-func (r reader) List(resource client.Resource, q client.Query) []client.Object {
+func (r lookup) List(resource client.Resource, q client.Query) []client.Object {
 	return slices.DeleteFunc(slices.Clone(r.s.objects[resource]), func(obj client.Object) bool {
 		return q.Namespace != "" && obj.GetNamespace() != q.Namespace
 	})

@@ -9,18 +9,16 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
-	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/controller/podstate"
+	"github.com/proa-run/proa/internal/explain/reader"
 	"github.com/proa-run/proa/internal/scheduling/engine"
+	"github.com/proa-run/proa/internal/screen"
 )
 
 // quoteCluster adds what the cluster's own scheduler last said of a pod, and whether we agree.
 func (s *Snapshot) quoteCluster(ctx context.Context, w *Why, pod *corev1.Pod, a *engine.Attempt) {
-	events, err := s.remote.FetchAll(ctx, corev1.SchemeGroupVersion.WithResource("events"), client.Query{
-		Namespace: pod.Namespace, Fields: fields.SelectorFromSet(fields.Set{"involvedObject.uid": string(pod.UID), "reason": "FailedScheduling"}),
-	})
+	events, err := s.reader.Warnings(ctx, pod.Namespace)
 	if err != nil {
 		s.gap("the pod's Events, which cannot be read")
 	}
@@ -32,20 +30,15 @@ func (s *Snapshot) quoteCluster(ctx context.Context, w *Why, pod *corev1.Pod, a 
 	w.ClusterSays = condition
 	for _, obj := range events {
 		event := obj.(*corev1.Event)
+		if event.InvolvedObject.UID != pod.UID || event.Reason != "FailedScheduling" {
+			continue
+		}
 		// Times have whole seconds. Among equals, the condition tells which came last.
-		if at := lastSeen(event); at.After(latest) || at.Equal(latest) && event.Message == condition {
+		if at := reader.LastSeen(event); at.After(latest) || at.Equal(latest) && event.Message == condition {
 			latest, w.ClusterSays = at, event.Message
 		}
 	}
 	w.Disagreement = disagreement(w.ClusterSays, pod, a)
-}
-
-func lastSeen(event *corev1.Event) time.Time {
-	times := []time.Time{event.CreationTimestamp.Time, event.LastTimestamp.Time, event.EventTime.Time}
-	if event.Series != nil {
-		times = append(times, event.Series.LastObservedTime.Time)
-	}
-	return slices.MaxFunc(times, time.Time.Compare)
 }
 
 func disagreement(said string, pod *corev1.Pod, a *engine.Attempt) string {
@@ -70,5 +63,5 @@ func disagreement(said string, pod *corev1.Pod, a *engine.Attempt) string {
 	if len(missing) == 0 || partial && len(missing) < len(causes) {
 		return ""
 	}
-	return fmt.Sprintf("The cluster does not name this: %s. %s", some(missing), perhaps)
+	return fmt.Sprintf("The cluster does not name this: %s. %s", screen.Some(missing), perhaps)
 }

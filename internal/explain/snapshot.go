@@ -15,10 +15,9 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
 
 	"github.com/proa-run/proa/internal/client"
-	"github.com/proa-run/proa/internal/client/remote"
+	"github.com/proa-run/proa/internal/explain/reader"
 	"github.com/proa-run/proa/internal/scheduling/engine"
 	"github.com/proa-run/proa/internal/scheduling/model"
 	"github.com/proa-run/proa/internal/scheduling/profile"
@@ -33,7 +32,7 @@ var (
 
 // Snapshot is a copy of a cluster. [Snapshot.WhatIf] uses it up.
 type Snapshot struct {
-	remote    *remote.Client
+	reader    *reader.Reader
 	namespace string
 	objects   map[client.Resource][]client.Object
 	cluster   *model.Cluster
@@ -50,9 +49,8 @@ type Snapshot struct {
 	newNodes int
 }
 
-// Load reads a cluster. namespace is the user's, and schedulerConfig the path of the configuration
-// that the cluster's scheduler runs with, or "".
-func Load(ctx context.Context, config *rest.Config, namespace, schedulerConfig string) (*Snapshot, error) {
+// Load reads a cluster. schedulerConfig is the path of the configuration that its scheduler runs with, or "".
+func Load(ctx context.Context, from *reader.Reader, schedulerConfig string) (*Snapshot, error) {
 	file, err := profile.Read(schedulerConfig)
 	if err != nil {
 		return nil, err
@@ -62,13 +60,10 @@ func Load(ctx context.Context, config *rest.Config, namespace, schedulerConfig s
 		return nil, err
 	}
 	s := &Snapshot{
-		namespace: namespace, objects: map[client.Resource][]client.Object{}, cluster: model.New(),
+		reader: from, namespace: from.Namespace, objects: map[client.Resource][]client.Object{}, cluster: model.New(),
 		profiles: set.Profiles, random: rand.New(rand.NewPCG(1, 1)), unread: map[string]bool{},
 	}
 	s.engine = &engine.Engine{Cluster: s.cluster}
-	if s.remote, err = remote.New(config); err != nil {
-		return nil, err
-	}
 	if err := s.read(ctx); err != nil {
 		return nil, err
 	}
@@ -87,14 +82,14 @@ func (s *Snapshot) read(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for i, r := range resources {
 		group.Go(func() (err error) {
-			lists[i], err = s.remote.FetchAll(ctx, r, client.Query{})
+			lists[i], err = s.reader.List(ctx, r, "")
 			switch {
 			case err == nil, r.Resource != "nodes" && apierrors.IsNotFound(err):
 				return nil
 			case r.Resource == "nodes" || !apierrors.IsForbidden(err):
 				return fmt.Errorf("cannot list %s: %w", r.Resource, err)
 			}
-			if lists[i], err = s.remote.FetchAll(ctx, r, client.Query{Namespace: s.namespace}); err == nil {
+			if lists[i], err = s.reader.List(ctx, r, s.namespace); err == nil {
 				gaps[i] = partly
 			} else {
 				gaps[i] = whole

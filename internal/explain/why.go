@@ -14,6 +14,7 @@ import (
 	"github.com/proa-run/proa/internal/scheduling/engine"
 	"github.com/proa-run/proa/internal/scheduling/model"
 	"github.com/proa-run/proa/internal/scheduling/rules"
+	"github.com/proa-run/proa/internal/screen"
 )
 
 // Why is the answer about one pod.
@@ -71,13 +72,9 @@ type PluginScore struct {
 // runnersUp is how many other nodes a placed pod's is shown beside.
 const runnersUp = 3
 
-// Why explains a pod, given as NAME or pod/NAME, or the pod of a workload that most needs it.
-func (s *Snapshot) Why(ctx context.Context, target string) (*Why, error) {
-	pod, err := s.find(ctx, target)
-	if err != nil {
-		return nil, err
-	}
-	w := &Why{Pod: client.KeyOf(pod).String(), Node: pod.Spec.NodeName, Nodes: len(s.cluster.Live())}
+// Why explains where a pod is, or why it has no node.
+func (s *Snapshot) Why(ctx context.Context, pod *corev1.Pod) (w *Why, err error) {
+	w = &Why{Pod: client.KeyOf(pod).String(), Node: pod.Spec.NodeName, Nodes: len(s.cluster.Live())}
 	if w.Node != "" {
 		err = s.whyThere(ctx, w, pod)
 	} else {
@@ -226,13 +223,5 @@ func podNames(pods []*model.Pod) string {
 	for _, p := range pods {
 		names = append(names, p.Key().String())
 	}
-	return some(names)
-}
-
-// some words a list, of which it names at most three.
-func some(names []string) string {
-	if len(names) <= 3 {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:3], ", "), len(names)-3)
+	return screen.Some(names)
 }

@@ -3,6 +3,7 @@
 package runtime
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -13,7 +14,10 @@ import (
 )
 
 // Check reports, in one line, the first thing that this process or its kernel lacks for running containers.
-func Check() error {
+func Check() error { return cmp.Or(CheckKernel(), cgroup.Check()) }
+
+// CheckKernel is Check without the cgroups.
+func CheckKernel() error {
 	if os.Geteuid() != 0 {
 		return errors.New("running containers needs root")
 	}
@@ -31,5 +35,5 @@ func Check() error {
 	case errors.Is(err, unix.EPERM):
 		return errors.New("this root may not mount file systems (it lacks CAP_SYS_ADMIN): inside a container, run it privileged")
 	}
-	return cgroup.Check()
+	return nil
 }

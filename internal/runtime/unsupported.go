@@ -16,6 +16,9 @@ var errUnsupported = errors.New("running containers needs a proa built for Linux
 // Check says why this program cannot run containers.
 func Check() error { return errUnsupported }
 
+// CheckKernel fails as Check does.
+func CheckKernel() error { return errUnsupported }
+
 // Serve fails as Check does.
 func Serve(context.Context, Config, Network) error { return errUnsupported }
 

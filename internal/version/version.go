@@ -12,6 +12,9 @@ import (
 // hyphen it would mark a pre-release, which fails charts' kubeVersion checks.
 const Kubernetes = "v1.37.2+proa"
 
+// Release is that of proa itself. `make dist` sets it, and other builds have none.
+var Release string
+
 // Info returns what /version answers.
 func Info() version.Info {
 	info := version.Info{

@@ -12,18 +12,27 @@ import (
 
 	"github.com/proa-run/proa/internal/client"
 	"github.com/proa-run/proa/internal/explain"
+	"github.com/proa-run/proa/internal/explain/diagnose"
+	"github.com/proa-run/proa/internal/explain/reader"
+	"github.com/proa-run/proa/internal/screen"
 )
+
+func (s *stage) reader() *reader.Reader {
+	return must(reader.New(s.Context(), s.RESTConfig(), "default"))
+}
 
 func (s *stage) why(target string) string {
 	s.Helper()
-	text := must(must(explain.Load(s.Context(), s.RESTConfig(), "default", "")).Why(s.Context(), target)).Text(false)
+	answer, page := must(diagnose.Ask(s.Context(), s.reader(), diagnose.Question{Target: target, Namespace: "default"})), &screen.Page{}
+	answer.Print(page)
+	text := page.String()
 	s.Log("\n" + text)
 	return text
 }
 
 func (s *stage) whatIf(q explain.Question, fits bool, parts ...string) {
 	s.Helper()
-	outcome := must(must(explain.Load(s.Context(), s.RESTConfig(), "default", "")).WhatIf(s.Context(), q))
+	outcome := must(must(explain.Load(s.Context(), s.reader(), "")).WhatIf(s.Context(), q))
 	s.Log("\n" + outcome.Text(false))
 	if contains(s.T, outcome.Text(false), parts...); outcome.Fits != fits {
 		s.Errorf("Fits is %v", outcome.Fits)
@@ -53,11 +62,6 @@ func TestWhySaysWhatItDoesNotKnow(t *testing.T) {
 	s.waits("claimer", "resource claims")
 	contains(t, s.why("foreign"), "fits 1 of 1 node", `Is "other" running?`, `Not modelled: the scheduler "other"`)
 	contains(t, s.why("po/claimer"), "The cluster found no node, but one fits now", "Not modelled: resource claims")
-	snapshot := must(explain.Load(t.Context(), s.RESTConfig(), "default", ""))
-	for target, words := range map[string]string{"pod/absent": "not found", "service/kubernetes": "cannot explain", "pod/": "cannot explain"} {
-		_, err := snapshot.Why(t.Context(), target)
-		contains(t, fmt.Sprint(err), words)
-	}
 }
 
 func TestWhyScoresAPlacedPodAgainstTheRunnersUp(t *testing.T) {
@@ -119,7 +123,7 @@ func TestWhatIfPlacesWorkloadsAndChangesNothing(t *testing.T) {
 		"does not exist, or selects none": {Drain: []string{"mars"}},
 		"is no node, and no file":         {AddNodes: 1, Like: "mars"},
 	} {
-		_, err := must(explain.Load(t.Context(), s.RESTConfig(), "default", "")).WhatIf(t.Context(), q)
+		_, err := must(explain.Load(t.Context(), s.reader(), "")).WhatIf(t.Context(), q)
 		contains(t, fmt.Sprint(err), words)
 	}
 }

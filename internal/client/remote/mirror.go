@@ -208,3 +208,13 @@ func selects(q client.Query, obj client.Object) bool {
 	}
 	return q.Fields.Matches(values)
 }
+
+// MayWatch reports whether the server lets this client watch.
+func (c *Client) MayWatch(ctx context.Context, r client.Resource, q client.Query) bool {
+	q.Fields = client.Named("nothing").Fields
+	stream, err := c.listWatch(r, q).WatchWithContext(ctx, metav1.ListOptions{})
+	if err == nil {
+		stream.Stop()
+	}
+	return err == nil
+}

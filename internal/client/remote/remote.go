@@ -54,6 +54,12 @@ var kinds = sync.OnceValue(func() map[client.Resource]schema.GroupVersionKind {
 	return found
 })
 
+// IsBuiltIn reports whether the client has a Go type for a resource.
+func IsBuiltIn(r client.Resource) bool {
+	_, known := kinds()[r]
+	return known
+}
+
 func (c *Client) request(verb string, r client.Resource, key client.Key, subresource string) (*rest.Request, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -115,7 +121,7 @@ func (c *Client) Resources() (stored []client.ResourceInfo) {
 	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"watch"}}, lists) {
 		version, _ := schema.ParseGroupVersion(list.GroupVersion)
 		for _, r := range list.APIResources {
-			if _, builtIn := kinds()[version.WithResource(r.Name)]; builtIn {
+			if IsBuiltIn(version.WithResource(r.Name)) {
 				stored = append(stored, client.ResourceInfo{Resource: version.WithResource(r.Name), Kind: r.Kind, Namespaced: r.Namespaced})
 			}
 		}

@@ -19,7 +19,7 @@ import (
 // forwards, as Docker's does. One table's accept does not bind another, so the rules must go into
 // those chains. They go last, so that whatever the host forbids by name stays forbidden.
 func openFirewall(id string) error {
-	err := editForwardChains(func(conn *nftables.Conn, chain *nftables.Chain, rules []*nftables.Rule) error {
+	err := editChains(nftables.ChainHookForward, func(conn *nftables.Conn, chain *nftables.Chain, rules []*nftables.Rule) error {
 		if slices.ContainsFunc(rules, markedBy(id)) {
 			return nil
 		}
@@ -42,7 +42,7 @@ func openFirewall(id string) error {
 
 // closeFirewall removes the rules that openFirewall added.
 func closeFirewall(id string) error {
-	err := editForwardChains(func(conn *nftables.Conn, chain *nftables.Chain, rules []*nftables.Rule) (err error) {
+	err := editChains(nftables.ChainHookForward, func(conn *nftables.Conn, chain *nftables.Chain, rules []*nftables.Rule) (err error) {
 		for _, rule := range rules {
 			if markedBy(id)(rule) {
 				err = errors.Join(err, conn.DelRule(&nftables.Rule{Table: chain.Table, Chain: chain, Handle: rule.Handle}))
@@ -53,8 +53,28 @@ func closeFirewall(id string) error {
 	return errors.Join(err, closeLegacyFirewall(id))
 }
 
-// editForwardChains commits what edit queues for each chain that filters forwarded IPv4 packets.
-func editForwardChains(edit func(*nftables.Conn, *nftables.Chain, []*nftables.Rule) error) error {
+// ClosedChain is one of the host's that drops whatever it has not accepted.
+type ClosedChain struct {
+	Name string
+	// Forwards says that it filters what is forwarded, and not what comes to the host.
+	Forwards bool
+}
+
+// ClosedChains lists those that pods' packets meet.
+func ClosedChains() (closed []ClosedChain, err error) {
+	for _, hook := range []*nftables.ChainHook{nftables.ChainHookInput, nftables.ChainHookForward} {
+		err = errors.Join(err, editChains(hook, func(_ *nftables.Conn, chain *nftables.Chain, rules []*nftables.Rule) error {
+			if n := len(rules); n > 0 && refusesAll(rules[n-1]) || chain.Policy != nil && *chain.Policy == nftables.ChainPolicyDrop {
+				closed = append(closed, ClosedChain{"the chain " + chain.Name + " of the table " + chain.Table.Name, hook == nftables.ChainHookForward})
+			}
+			return nil
+		}))
+	}
+	return closed, err
+}
+
+// editChains commits what edit queues for each of the host's chains that filters IPv4 packets at a hook.
+func editChains(hook *nftables.ChainHook, edit func(*nftables.Conn, *nftables.Chain, []*nftables.Rule) error) error {
 	conn, err := nft.Dial()
 	if err != nil {
 		return err
@@ -66,7 +86,7 @@ func editForwardChains(edit func(*nftables.Conn, *nftables.Chain, []*nftables.Ru
 	}
 	for _, chain := range chains {
 		ipv4 := chain.Table.Family == nftables.TableFamilyIPv4 || chain.Table.Family == nftables.TableFamilyINet
-		if !ipv4 || strings.HasPrefix(chain.Table.Name, namePrefix) || chain.Hooknum == nil || *chain.Hooknum != *nftables.ChainHookForward {
+		if !ipv4 || strings.HasPrefix(chain.Table.Name, namePrefix) || chain.Hooknum == nil || *chain.Hooknum != *hook {
 			continue
 		}
 		rules, err := conn.GetRules(chain.Table, chain)

@@ -24,6 +24,15 @@ func Check(cfg Config) error {
 	return checkRanges(cfg, links)
 }
 
+// CheckOverlap is Check for one who does not know of the machine's further nodes.
+func CheckOverlap(cfg Config) error {
+	if gateway, err := netlink.LinkByName(ownName(cfg.ID)); err == nil {
+		held, _ := recordOf(gateway)
+		cfg.Guests = held.Guests
+	}
+	return Check(cfg)
+}
+
 // checkRanges fails if one of the cluster's ranges would hide something that the host can reach.
 func checkRanges(cfg Config, links []netlink.Link) error {
 	gateway, _ := findGateways(links, cfg.ID)

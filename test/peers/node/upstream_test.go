@@ -110,3 +110,9 @@ func TestUpstreamsKubeletJoinsProa(t *testing.T) {
 	c.play("upstream")
 	c.streams()
 }
+
+func TestWhyOnUpstream(t *testing.T) {
+	c := newCluster(t)
+	systems["upstream"](c)
+	c.breakApplications("upstream")
+}

@@ -65,7 +65,7 @@ func TestTheCommandsWorkOnUpstream(t *testing.T) {
 	}
 	p.run("why pod/resident", 0, "*dear", "NodeResourcesFit")
 	p.run("why pod/large --as reader", 0, "needs 4 CPU", "only in the namespace default: pods", "may not list: namespaces, persistentvolumes")
-	p.run("why pod/large --as nobody", 1, "cannot list nodes")
+	p.run("why pod/large --as nobody", 1, "forbidden")
 	p.run("whatif --drain dear", 0, "replicaset/resident from dear on cheap")
 	p.run("whatif --drain dear --drain cheap", 2, "Does not fit")
 	p.run("whatif --add-nodes 1 --like dear", 0, "pod/large on new-1")
