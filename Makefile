@@ -1,4 +1,4 @@
-.PHONY: build demo test test-peers test-faults bench lint
+.PHONY: build demo test test-peers test-faults bench lint web lint-web dist
 
 build:
 	go build -o bin/proa ./cmd/proa
@@ -24,7 +24,21 @@ bench: build
 	go build -o bin/etcd ./test/bench/etcd
 	go run ./test/bench $(BENCH)
 
-lint:
+# Executables, Debian packages, completions and checksums. Fewer: make dist PLATFORMS=linux/amd64
+dist:
+	deploy/dist
+
+# The dashboard's script is committed, so only those who change it need Node.
+WEB = npm --silent --prefix internal/dashboard/web
+web:
+	$(WEB) ci
+	$(WEB) run check
+	$(WEB) run build
+
+lint-web: web
+	git diff --exit-code --stat internal/dashboard/static
+
+lint: lint-web
 	go build ./...
 	go vet -tags peers ./...
 	golangci-lint run
