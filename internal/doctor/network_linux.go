@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/prometheus/procfs"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/proa-run/proa/internal/cluster"
 	"github.com/proa-run/proa/internal/network/podnet"
@@ -61,20 +63,15 @@ func (v *visit) firewall() {
 // holderOf names the process that listens at an address's port, as far as we may see.
 func holderOf(address string) string {
 	_, port, _ := net.SplitHostPort(address)
-	proc, err := procfs.NewDefaultFS()
-	if err != nil {
-		return "another program"
-	}
-	const listening = 0x0a
-	v4, _ := proc.NetTCP()
-	v6, _ := proc.NetTCP6()
+	v4, _ := netlink.SocketDiagTCP(unix.AF_INET)
+	v6, _ := netlink.SocketDiagTCP(unix.AF_INET6)
 	var sockets []string
 	for _, socket := range slices.Concat(v4, v6) {
-		if socket.St == listening && fmt.Sprint(socket.LocalPort) == port {
-			sockets = append(sockets, fmt.Sprintf("socket:[%d]", socket.Inode))
+		if socket.State == netlink.TCP_LISTEN && fmt.Sprint(socket.ID.SourcePort) == port {
+			sockets = append(sockets, fmt.Sprintf("socket:[%d]", socket.INode))
 		}
 	}
-	processes, _ := proc.AllProcs()
+	processes, _ := procfs.AllProcs()
 	for _, p := range processes {
 		if open, _ := p.FileDescriptorTargets(); slices.ContainsFunc(open, func(target string) bool { return slices.Contains(sockets, target) }) {
 			name, _ := p.Comm()

@@ -73,7 +73,7 @@ func TestMergingKeepsAllElse(t *testing.T) {
 		if merged.CurrentContext != "work" || merged.AuthInfos["me"].Token != "secret" || merged.Clusters["proa"].Server != "https://new" || strings.Contains(now, "https://old") {
 			t.Errorf("%s became:\n%s", form, now)
 		}
-		if !strings.Contains(now, "futureField") || form != "JSON" && !(strings.Contains(now, "# Work, do not touch.") && strings.Contains(now, "# the usual one")) {
+		if !strings.Contains(now, "futureField") || form != "JSON" && (!strings.Contains(now, "# Work, do not touch.") || !strings.Contains(now, "# the usual one")) {
 			t.Errorf("%s lost something:\n%s", form, now)
 		}
 		must(0, kubeconfig.Entry{Name: "proa", DataDir: "/data"}.Save(path))

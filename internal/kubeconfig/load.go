@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"os"
 	"slices"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -45,7 +44,7 @@ func Load(path string) (config *clientcmdapi.Config, err error) {
 func Open(path string, overrides *clientcmd.ConfigOverrides) clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = path
-	return clientcmd.NewInteractiveDeferredLoadingClientConfig(loader{rules}, overrides, os.Stdin)
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loader{rules}, overrides)
 }
 
 // loader merges files as kubectl does, where the first to give a name wins, but reads them by [Load].

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,14 +40,17 @@ func (e *exam) unplaced(pod *corev1.Pod) []*Cause {
 	return alone(c)
 }
 
+// noNodeIsReady returns the nodes' causes, if their being unready is what keeps a pod off every one.
 func (e *exam) noNodeIsReady() (causes []*Cause) {
-	nodes := e.index(resourceOf[*corev1.Node](), "").all
-	for _, node := range nodes {
-		c := e.unready(node.(*corev1.Node))
-		if c == nil {
+	shut := func(t corev1.Taint) bool {
+		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
+	}
+	for _, obj := range e.index(resourceOf[*corev1.Node](), "").all {
+		node := obj.(*corev1.Node)
+		if !slices.ContainsFunc(node.Spec.Taints, shut) {
 			return nil
 		}
-		causes = append(causes, c)
+		causes = append(causes, alone(e.unready(node))...)
 	}
 	return causes
 }

@@ -13,17 +13,17 @@ const shownCauses = 10
 
 // Print words the answer.
 func (a *Answer) Print(p *screen.Page) {
-	// For a pod itself, the scheduler's full account stands in for its summary.
-	whole := a.Why != nil && (a.Well || p.All || a.Object.Kind == "Pod" && a.Node == "")
-	causes := a.Causes
-	if whole && a.Node == "" {
-		causes = slices.DeleteFunc(slices.Clone(causes), func(c *Cause) bool { return c.Reason == "Unschedulable" && c.At == *a.Object })
-	}
+	// The scheduler's full account stands in for its summary. It is left out where it would bury another cause.
+	causes := slices.DeleteFunc(slices.Clone(a.Causes), func(c *Cause) bool {
+		return a.Why != nil && c.Reason == "Unschedulable" && c.At.Namespace+"/"+c.At.Name == a.Pod
+	})
+	other := slices.ContainsFunc(causes, func(c *Cause) bool { return c.At.Kind != "Node" && c.Reason != starting })
+	whole := a.Why != nil && (p.All || !other || len(causes) < len(a.Causes) || a.Object.Kind == "Pod" && a.Node == "")
 	style := map[bool]screen.Style{true: screen.Green, false: screen.Bold}[a.Well]
 	switch {
 	case a.Object == nil:
 		p.Line("%s", p.In(style, a.State+"."))
-	case a.Well || len(causes) > 0:
+	case a.Well || len(causes) > 0 || a.Object.Kind != "Pod":
 		p.Line("%s", p.In(style, a.Object.String()+" "+a.State+"."))
 	}
 	shown, hidden := screen.Limit(p, causes, shownCauses)

@@ -143,7 +143,7 @@
 - name: too much CPU
   web: {containers: [{resources: {requests: {cpu: 900}}}]}
   cause: Unschedulable Pod
-  says: 'needs 900 CPU…Lower the pod''s CPU request'
+  says: 'needs 900 CPU…lower the pod''s CPU request'
 
 - name: a node selector
   web: {nodeSelector: {disk: ssd}}
