@@ -21,7 +21,7 @@ func TestAWrongConfigurationIsRefusedByField(t *testing.T) {
 		"parallelism: 0":          "parallelism",
 		"parallelism: many":       "parallelism",
 		"kind: Pod":               `"kind" already set`,
-		"---\nkind: Pod":          "2 documents",
+		"---\nkind: Pod":          "line 4: a second object",
 		"podMaxBackoffSeconds: 0": "podMaxBackoffSeconds",
 		"profiles: [{schedulerName: a}, {schedulerName: a}]":                                    "profiles[1].schedulerName",
 		"profiles: [{}, {schedulerName: a}]":                                                    "profiles[0].schedulerName",
