@@ -3,6 +3,7 @@ package dashboard
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/url"
 	"slices"
 
@@ -87,6 +88,9 @@ type log struct {
 
 func (s *Server) log(ctx context.Context, query url.Values) (any, error) {
 	key := client.Key{Namespace: query.Get("namespace"), Name: query.Get("name")}
+	if key.Namespace == "" || key.Name == "" {
+		return nil, errors.New("a log needs a pod's namespace and name")
+	}
 	obj, err := s.reader.Get(ctx, podsResource, key)
 	if err != nil {
 		return nil, err
