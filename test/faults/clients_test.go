@@ -229,7 +229,8 @@ func (h *history) survey() {
 	services, pods := h.any().call("GET", core+"services", ""), h.any().call("GET", core+"pods", "")
 	if services.code == 200 && pods.code == 200 {
 		h.services = append(h.services, services.get("items.#.{metadata.name,spec.clusterIP,spec.ports.0.nodePort}").Raw)
-		h.pods = append(h.pods, pods.get("items.#.{metadata.name,spec.nodeName,status.podIP}").Raw)
+		// A pod that has ended holds no room and no address, though it is listed until a further write removes it.
+		h.pods = append(h.pods, pods.get(`items.#(status.phase!="Failed")#|#(status.phase!="Succeeded")#.{metadata.name,spec.nodeName,status.podIP}`).Raw)
 	}
 }
 
