@@ -73,7 +73,7 @@ func TestTheManualWorksWordForWord(t *testing.T) {
 			nettest.Must(t, err)
 			sh := shell{t, home, []string{
 				"HOME=" + home, "PATH=" + programs + ":" + os.Getenv("PATH"), "PROA=" + checkout,
-				"GOCACHE=" + paths[0], "GOMODCACHE=" + paths[1], "GOFLAGS=" + paths[2], "GOPROXY=off", "GOSUMDB=off",
+				"GOCACHE=" + paths[0], "GOMODCACHE=" + paths[1], "GOFLAGS=" + paths[2] + " -vet=off", "GOPROXY=off", "GOSUMDB=off",
 			}}
 			t.Cleanup(func() {
 				_, _ = sh.run("proa reset --yes") // a page that gets to its end has done so
