@@ -167,8 +167,8 @@ func (e *exam) bygone(obj client.Object) bool {
 
 // finish orders the causes, and looks closer at the first.
 func (e *exam) finish(answer *Answer) {
-	if serious(answer.Causes) {
-		answer.Causes = slices.DeleteFunc(slices.Clone(answer.Causes), func(c *Cause) bool { return c.Reason == starting })
+	if others := slices.DeleteFunc(slices.Clone(answer.Causes), func(c *Cause) bool { return c.Reason == starting }); serious(others) {
+		answer.Causes = others
 	}
 	answer.Well, answer.Causes = len(answer.Causes) == 0, append([]*Cause{}, answer.Causes...)
 	for _, c := range answer.Causes {
